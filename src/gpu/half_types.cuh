@@ -1,0 +1,39 @@
+// The two 16-bit operand types of the tensor cores, and pairs of them in one register.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <concepts>
+#include <cstdint>
+
+namespace warpmark::gpu {
+
+template <typename T>
+concept HalfType = std::same_as<T, __nv_bfloat16> || std::same_as<T, __half>;
+
+template <typename T>
+inline constexpr bool kIsBfloat16 = std::same_as<T, __nv_bfloat16>;
+
+// Rounds to nearest even; `low` is the element at the lower address.
+template <HalfType T>
+__device__ __forceinline__ uint32_t pack_pair(float low, float high) {
+  if constexpr (kIsBfloat16<T>) {
+    const __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
+    return reinterpret_cast<const uint32_t&>(pair);
+  } else {
+    const __half2 pair = __floats2half2_rn(low, high);
+    return reinterpret_cast<const uint32_t&>(pair);
+  }
+}
+
+template <HalfType T>
+__device__ __forceinline__ float2 unpack_pair(uint32_t pair) {
+  if constexpr (kIsBfloat16<T>) {
+    return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xFFFF0000U)};
+  } else {
+    return __half22float2(reinterpret_cast<const __half2&>(pair));
+  }
+}
+
+}  // namespace warpmark::gpu

@@ -1,0 +1,39 @@
+// 16-byte asynchronous copies from global to shared memory (cp.async), the only copies that can
+// both gather rows and swizzle them.
+#pragma once
+
+#include <cstdint>
+
+namespace warpmark::ptx {
+
+__device__ __forceinline__ void copy_async_16(uint32_t destination, const void* source) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(destination), "l"(source)
+               : "memory");
+}
+
+// Writes zeros, and reads nothing, unless `valid`.
+__device__ __forceinline__ void copy_async_16_or_zero(uint32_t destination, const void* source,
+                                                      bool valid) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(destination),
+               "l"(source), "r"(valid ? 16 : 0)
+               : "memory");
+}
+
+// Closes a group of this thread's copies.
+__device__ __forceinline__ void commit_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Waits until at most the newest kPendingGroups of this thread's groups are unfinished.
+template <int kPendingGroups>
+__device__ __forceinline__ void wait_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPendingGroups) : "memory");
+}
+
+// Arrives on an mbarrier once all of this thread's earlier copies have landed. The arrival is one
+// of those that the barrier was initialised to expect.
+__device__ __forceinline__ void arrive_after_copies(uint32_t barrier_address) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier_address) : "memory");
+}
+
+}  // namespace warpmark::ptx
