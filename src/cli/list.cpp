@@ -1,0 +1,63 @@
+#include <fmt/format.h>
+
+#include "cli/command.hpp"
+#include "formats/suite.hpp"
+#include "ops/operator.hpp"
+
+namespace warpmark {
+namespace {
+
+std::string axis_line(const Axis& axis) {
+  std::string help(axis.help);
+  if (!axis.choices.empty()) help += fmt::format(": {}", fmt::join(axis.choices, ", "));
+  if (axis.fallback) {
+    help += fmt::format(" (default {})", axis_text(*axis.fallback));
+  } else if (!axis.optional && axis.kind != AxisKind::kSwitch) {
+    help += " (required)";
+  }
+  return fmt::format("  --{:<24}{}\n", axis.name, help);
+}
+
+std::string routine_page(const Operator& op) {
+  constexpr std::array kRoles{"input", "output", "in place"};
+  std::string text = fmt::format("{}: {}\n\nFlags\n", op.name, op.summary);
+  for (const Axis& axis : op.axes) text += axis_line(axis);
+  text += "\nArguments of a --kernel\n";
+  for (size_t index = 0; index < op.tensors.size(); ++index) {
+    const TensorArgument& tensor = op.tensors[index];
+    text += fmt::format("  tensors[{}]  {:<16}{:<10}[{}]{}\n", index, tensor.name,
+                        kRoles.at(static_cast<size_t>(tensor.role)), tensor.dimensions,
+                        tensor.optional ? ", optional" : "");
+  }
+  for (size_t index = 0; index < op.scalars.size(); ++index) {
+    text += fmt::format("  scalars[{}]  {}\n", index, op.scalars[index].name);
+  }
+  return text;
+}
+
+std::string overview() {
+  std::string text = "Routines (`warpmark list ROUTINE` shows flags and arguments)\n";
+  for (const Operator& op : all_operators()) {
+    text += fmt::format("  {:<32}{}\n", op.name, op.summary);
+  }
+  text += "\nSuites\n";
+  for (const std::string& name : suite_names()) {
+    const Suite suite = load_suite(name);
+    text += fmt::format("  {:<48}{:>3} cases  {}\n", name, suite.cases.size(),
+                        suite.cases.front().routine);
+  }
+  return text;
+}
+
+}  // namespace
+
+int list_command(Arguments arguments) {
+  const Flags flags = parse_flags({"warpmark list",
+                                   "Show the routines, suites and backends.",
+                                   {{"routine", FlagKind::kPositional, "describe this routine"}}},
+                                  arguments);
+  print_out(flags.has("routine") ? routine_page(find_operator(flags.text("routine"))) : overview());
+  return kExitFine;
+}
+
+}  // namespace warpmark

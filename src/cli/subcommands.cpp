@@ -1,0 +1,68 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cli/command.hpp"
+#include "core/build_config.hpp"
+#include "warpmark/error.hpp"
+
+// One line a subcommand. `name` runs name_command(), in src/cli/name.cpp.
+#define WARPMARK_SUBCOMMANDS(SUBCOMMAND) SUBCOMMAND(list, "show the routines, suites and backends")
+
+namespace warpmark {
+
+#define WARPMARK_DECLARE(name, summary) int name##_command(Arguments arguments);
+WARPMARK_SUBCOMMANDS(WARPMARK_DECLARE)
+
+namespace {
+
+struct Subcommand {
+  std::string_view name;
+  std::string_view summary;  // without it the subcommand is hidden
+  int (*run)(Arguments);
+};
+
+#define WARPMARK_ENTRY(name, summary) Subcommand{#name, summary, name##_command},
+constexpr std::array kSubcommands{WARPMARK_SUBCOMMANDS(WARPMARK_ENTRY)};
+
+std::string overview() {
+  std::string text =
+      "Fast LLM-inference kernels, and the proof.\n\nUsage: warpmark COMMAND [--help]\n\n";
+  for (const Subcommand& subcommand : kSubcommands) {
+    if (subcommand.summary.empty()) continue;
+    text += fmt::format("  {:<10}{}\n", subcommand.name, subcommand.summary);
+  }
+  return text;
+}
+
+int dispatch(Arguments arguments) {
+  if (arguments.empty()) throw InputError("no command given\n\n" + overview());
+  const std::string& name = arguments.front();
+  if (name == "--help" || name == "-h" || name == "help") throw HelpRequest{overview()};
+  if (name == "--version") throw HelpRequest{fmt::format("warpmark {}\n", kVersion)};
+  const auto* found = std::ranges::find(kSubcommands, name, &Subcommand::name);
+  if (found == kSubcommands.end()) {
+    throw InputError(fmt::format("unknown command '{}'\n\n{}", name, overview()));
+  }
+  return found->run(arguments.subspan(1));
+}
+
+}  // namespace
+
+int run_command_line(Arguments arguments) {
+  try {
+    return dispatch(arguments);
+  } catch (const HelpRequest& help) {
+    fmt::print("{}", help.text);
+    return kExitFine;
+  } catch (const InputError& error) {
+    fmt::print(stderr, "warpmark: {}\n", error.what());
+    return kExitUsage;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "warpmark: {}\n", error.what());
+    return kExitFailed;
+  }
+}
+
+}  // namespace warpmark

@@ -1,0 +1,97 @@
+#include "formats/suite.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "core/embedded.hpp"
+#include "formats/text_lines.hpp"
+#include "run/files.hpp"
+#include "run/run.hpp"
+#include "warpmark/error.hpp"
+
+namespace warpmark {
+
+std::span<const EmbeddedFile> embedded_suites();
+
+namespace {
+
+std::string stem_of(std::string_view path) {
+  return std::filesystem::path(path).stem();
+}
+
+const EmbeddedFile* find_built_in(const std::string& name) {
+  for (const EmbeddedFile& file : embedded_suites()) {
+    if (stem_of(file.name) == name) return &file;
+  }
+  return nullptr;
+}
+
+Json parse_line(std::string_view text) {
+  constexpr int kMaxDepth = 16;
+  Json line = Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    if (depth > kMaxDepth) throw InputError("nested too deeply");
+    return true;
+  });
+  if (!line.is_object()) throw InputError("expected a JSON object");
+  return line;
+}
+
+void read_case(const Json& line, SuiteCase& entry) {
+  if (!line.contains("axes")) throw InputError(R"(expected "axes" or "defaults")");
+  entry.routine = line.value("routine", entry.routine);
+  line["axes"].get_to(entry.axes);
+  // Published attention suites keep their lengths beside the axes.
+  for (const char* key : {"q_lens", "kv_lens"}) {
+    if (line.contains(key)) entry.axes.set(key, line[key].get<std::vector<int64_t>>());
+  }
+}
+
+// `defaults` carries from line to line, and out again.
+std::vector<SuiteCase> read_cases(std::string_view text, const std::string& source,
+                                  SuiteCase& defaults) {
+  std::vector<SuiteCase> cases;
+  for (const TextLine& text_line : content_lines(text, source)) {
+    SuiteCase entry = defaults;
+    entry.place = fmt::format("{}:{}", source, text_line.number);
+    try {
+      const Json line = parse_line(text_line.text);
+      if (line.contains("defaults")) {
+        defaults = {.routine = line.value("routine", ""),
+                    .constants = line["defaults"].get<Axes>()};
+        continue;
+      }
+      read_case(line, entry);
+    } catch (const std::exception& error) {
+      entry.error = error.what();
+    }
+    cases.push_back(std::move(entry));
+  }
+  return cases;
+}
+
+}  // namespace
+
+std::vector<std::string> suite_names() {
+  std::vector<std::string> names;
+  for (const EmbeddedFile& file : embedded_suites()) names.push_back(stem_of(file.name));
+  return names;
+}
+
+Suite load_suite(const std::string& name_or_path) {
+  SuiteCase defaults;
+  if (const EmbeddedFile* file = find_built_in(name_or_path)) {
+    return {name_or_path, read_cases(file->content, name_or_path, defaults)};
+  }
+  if (std::error_code ignored; !std::filesystem::exists(name_or_path, ignored)) {
+    throw InputError(fmt::format(
+        "'{}' is neither a file nor a suite; `warpmark list` shows the suites", name_or_path));
+  }
+  const std::string name = stem_of(name_or_path);
+  if (const EmbeddedFile* namesake = find_built_in(name))
+    read_cases(namesake->content, name, defaults);
+  return {name, read_cases(read_file(name_or_path), name_or_path, defaults)};
+}
+
+}  // namespace warpmark

@@ -1,0 +1,146 @@
+#include <cmath>
+
+#include "core/arguments.hpp"
+#include "core/build_config.hpp"
+#include "core/dtype.hpp"
+#include "ops/norm/rmsnorm_kernel.hpp"
+#include "warpmark/norm.hpp"
+
+namespace warpmark {
+namespace {
+
+constexpr int64_t kMaxHeads = 65535;  // CUDA's limit on gridDim.y
+
+// Rows that are evenly spaced.
+struct RowRun {
+  int64_t count = 1;
+  int64_t stride = 0;
+  bool even = true;
+};
+
+// The rows that axes [first, last) of a tensor span.
+RowRun merge_axes(const Tensor& tensor, int first, int last) {
+  RowRun run;
+  for (int axis = last - 1; axis >= first; --axis) {
+    if (tensor.shape[axis] == 1) continue;
+    if (run.count == 1) run.stride = tensor.strides[axis];
+    run.even = run.even && tensor.strides[axis] == run.stride * run.count;
+    run.count *= tensor.shape[axis];
+  }
+  return run;
+}
+
+// Axes before `split` count tokens, and the other leading axes count heads.
+norm::Rows rows_of(std::string_view name, const Tensor& tensor, int split, bool written) {
+  const RowRun tokens = merge_axes(tensor, 0, split);
+  const RowRun heads = merge_axes(tensor, split, tensor.rank - 1);
+  if (!tokens.even || !heads.even) {
+    reject_argument(name,
+                    "has unevenly spaced rows: its leading axes must collapse to one stride, or "
+                    "without a residual to two");
+  }
+  for (const RowRun& run : {tokens, heads}) {
+    if (written && run.count > 1 && std::abs(run.stride) < tensor.width()) {
+      reject_argument(name, "is written, so its rows must not overlap");
+    }
+  }
+  const int bytes = dtype_bytes(tensor.dtype);
+  return {static_cast<std::byte*>(tensor.data), tokens.stride * bytes, heads.stride * bytes};
+}
+
+void require_like_x(std::string_view name, const Tensor& tensor, const Tensor& x) {
+  require_shape(name, tensor, shape_of(x));
+  require_unit_stride(name, tensor);
+}
+
+void validate(const Tensor& x, const Tensor* residual, const Tensor& weight, const Tensor& out,
+              const NormOptions& options) {
+  if (x.rank < 1 || x.rank > kMaxRank) reject_argument("x", "must have 1 to 6 axes");
+  require_dtype("x", x, {DType::kBFloat16, DType::kFloat16});
+  require_like_x("x", x, x);
+  if (residual != nullptr) {
+    require_dtype("residual", *residual, {x.dtype});
+    require_like_x("residual", *residual, x);
+  }
+  require_dtype("weight", weight, {x.dtype});
+  require_shape("weight", weight, {x.width()});
+  require_unit_stride("weight", weight);
+  require_dtype("out", out, {x.dtype, DType::kFp8E4M3, DType::kFp8E5M2});
+  require_like_x("out", out, x);
+
+  if (!(options.eps >= 0)) reject_argument("eps", "must not be negative or NaN");
+  if (!std::isnormal(options.scale)) reject_argument("scale", "must be finite and not zero");
+  if (options.device_scale.present()) {
+    require_dtype("device_scale", options.device_scale, {DType::kFloat32});
+    if (options.device_scale.elements() != 1)
+      reject_argument("device_scale", "must hold one value");
+  }
+  if (!is_fp8(out.dtype) && (options.scale != 1 || options.device_scale.present())) {
+    reject_argument("scale", "applies only to an FP8 out");
+  }
+}
+
+void run_norm(const Tensor& x, const Tensor* residual, bool stores_sum, const Tensor& weight,
+              const Tensor& out, const NormOptions& options, const LaunchOptions& launch) {
+  validate(x, residual, weight, out, options);
+  if (x.elements() == 0) return;
+
+  const int leading = x.rank - 1;
+  const bool flat =
+      residual != nullptr || (merge_axes(x, 0, leading).even && merge_axes(out, 0, leading).even);
+  const int split = flat ? leading : leading - 1;
+  const norm::Shape shape{.tokens = merge_axes(x, 0, split).count,
+                          .heads = merge_axes(x, split, leading).count,
+                          .width = x.width(),
+                          .aligned = rows_aligned(x, 16) && rows_aligned(weight, 16) &&
+                                     rows_aligned(out, norm::kWidePack * dtype_bytes(out.dtype)) &&
+                                     (residual == nullptr || rows_aligned(*residual, 16)),
+                          .batch_invariant = launch.batch_invariant};
+  if (shape.tokens > INT32_MAX || shape.width > INT32_MAX || shape.heads > kMaxHeads) {
+    reject_argument("x", "may have up to 2^31 - 1 rows and columns, and 65535 strided heads");
+  }
+  norm::Params params{.x = rows_of("x", x, split, false),
+                      .residual = residual == nullptr
+                                      ? norm::Rows{}
+                                      : rows_of("residual", *residual, split, stores_sum),
+                      .weight = static_cast<const std::byte*>(weight.data),
+                      .tokens = static_cast<uint32_t>(shape.tokens),
+                      .heads = static_cast<uint32_t>(shape.heads),
+                      .inverse_width = 1.0F / static_cast<float>(shape.width),
+                      .out = rows_of("out", out, split, true),
+                      .eps = options.eps,
+                      .weight_offset = options.weight_offset,
+                      .stores_sum = stores_sum,
+                      .dtype = x.dtype,
+                      .out_dtype = out.dtype,
+                      .scale = options.scale,
+                      .device_scale = static_cast<const float*>(options.device_scale.data)};
+
+  const Card& card = current_card();
+  require_card(card, "rmsnorm", 80);
+  const norm::Plan plan = norm::make_plan(shape, card);
+  params.packs = static_cast<uint32_t>(shape.width / plan.pack);
+  if constexpr (kBuiltWithCuda) norm::launch_rmsnorm(params, plan, card, launch);
+}
+
+}  // namespace
+
+void rmsnorm(const Tensor& x, const Tensor& weight, const Tensor& out, const NormOptions& options,
+             const LaunchOptions& launch) {
+  run_norm(x, nullptr, false, weight, out, options, launch);
+}
+
+void add_rmsnorm(const Tensor& x, const Tensor& residual, const Tensor& weight, const Tensor& out,
+                 const NormOptions& options, const LaunchOptions& launch) {
+  run_norm(x, &residual, false, weight, out, options, launch);
+}
+
+void fused_add_rmsnorm(const Tensor& x, const Tensor& residual, const Tensor& weight,
+                       const Tensor& out, const NormOptions& options, const LaunchOptions& launch) {
+  if (out.data == residual.data && out.elements() > 0) {
+    reject_argument("out", "cannot be residual, which receives the sum");
+  }
+  run_norm(x, &residual, true, weight, out, options, launch);
+}
+
+}  // namespace warpmark

@@ -1,0 +1,35 @@
+#include <fmt/format.h>
+
+#include "ops/operator.hpp"
+#include "warpmark/error.hpp"
+
+// One line a family. Each names a function in its folder's contract.cpp.
+#define WARPMARK_FAMILIES(FAMILY) \
+  FAMILY(norm_operators)          \
+  FAMILY(probe_operators)
+
+namespace warpmark {
+
+#define WARPMARK_DECLARE(family) std::vector<Operator> family();
+WARPMARK_FAMILIES(WARPMARK_DECLARE)
+
+const std::vector<Operator>& all_operators() {
+  static const std::vector<Operator> operators = [] {
+    std::vector<Operator> all;
+#define WARPMARK_APPEND(family) std::ranges::move(family(), std::back_inserter(all));
+    WARPMARK_FAMILIES(WARPMARK_APPEND)
+    return all;
+  }();
+  return operators;
+}
+
+const Operator& find_operator(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Operator& candidate : all_operators()) {
+    if (candidate.name == name) return candidate;
+    names.push_back(candidate.name);
+  }
+  throw InputError(fmt::format("unknown routine '{}'; there are {}", name, fmt::join(names, ", ")));
+}
+
+}  // namespace warpmark
