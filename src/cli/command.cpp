@@ -82,6 +82,10 @@ Flags parse_flags(const Usage& usage, Arguments arguments) {
   for (const Flag& flag : usage.flags) options.push_back(add_flag(app, flag));
 
   std::vector<std::string> words = spelt_out(usage, arguments);
+  // CLI11 would take "[64,4096]" for two words. No argument can hold a NUL, so one hides the end.
+  for (std::string& word : words) {
+    if (word.ends_with(']')) word += '\0';
+  }
   std::ranges::reverse(words);
   try {
     app.parse(words);
@@ -94,8 +98,9 @@ Flags parse_flags(const Usage& usage, Arguments arguments) {
   Flags::Values values;
   for (size_t index = 0; index < options.size(); ++index) {
     const Flag& flag = usage.flags[index];
-    const std::vector<std::string>& results = options[index]->results();
+    std::vector<std::string> results = options[index]->results();
     if (results.empty()) continue;
+    for (std::string& word : results) std::erase(word, '\0');
     if (!flag.choices.empty()) {
       parse_axis({.name = flag.name,
                   .kind = AxisKind::kText,
