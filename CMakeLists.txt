@@ -33,6 +33,7 @@ target_link_libraries(warpmark_kernels PRIVATE fmt::fmt-header-only warpmark_cud
 # The harness: operator descriptions, references, the Run record, checker, timers and worker.
 file(GLOB operator_sources CONFIGURE_DEPENDS src/ops/*.cpp src/ops/*.cu)
 warpmark_glob(engine_sources src/run src/bench)
+list(FILTER engine_sources EXCLUDE REGEX "/run/manifest/")
 add_library(warpmark_engine STATIC)
 warpmark_add_sources(warpmark_engine ${operator_sources} ${contract_sources} ${engine_sources})
 target_include_directories(warpmark_engine SYSTEM
@@ -43,12 +44,14 @@ target_link_libraries(warpmark_engine PUBLIC
 target_precompile_headers(warpmark_engine PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp>")
 warpmark_embed(warpmark_engine embedded_headers include warpmark/kernel.h)
 
-# Everything above the harness: file formats, the index, the site and the subcommands.
-warpmark_glob(app_sources src/formats src/index src/web src/cli)
-list(FILTER app_sources EXCLUDE REGEX "/cli/main.cpp$")
+include(cmake/Index.cmake)
+
+# Everything else above the harness: file formats, the site and the subcommands.
+warpmark_glob(app_sources src/formats src/web src/cli)
+list(FILTER app_sources EXCLUDE REGEX "/cli/main.cpp$|/formats/import/")
 add_library(warpmark_app STATIC)
 warpmark_add_sources(warpmark_app ${app_sources})
-target_link_libraries(warpmark_app PUBLIC warpmark_engine PRIVATE CLI11::CLI11)
+target_link_libraries(warpmark_app PUBLIC warpmark_index PRIVATE CLI11::CLI11)
 target_precompile_headers(warpmark_app PRIVATE cmake/precompiled.hpp)
 warpmark_embed(warpmark_app embedded_suites suites *.jsonl)
 

@@ -8,7 +8,14 @@
 #include "warpmark/error.hpp"
 
 // One line a subcommand. `name` runs name_command(), in src/cli/name.cpp.
-#define WARPMARK_SUBCOMMANDS(SUBCOMMAND) SUBCOMMAND(list, "show the routines, suites and backends")
+#define WARPMARK_SUBCOMMANDS(SUBCOMMAND)                               \
+  SUBCOMMAND(list, "show the routines, suites and backends")           \
+  SUBCOMMAND(search, "find the fastest recorded results")              \
+  SUBCOMMAND(show, "show a run, an implementation or an operation")    \
+  SUBCOMMAND(records, "list the best result of each comparison group") \
+  SUBCOMMAND(import, "add results to the index")                       \
+  SUBCOMMAND(export, "write the index as a catalog")                   \
+  SUBCOMMAND(manifest, "check manifests and print their digests")
 
 namespace warpmark {
 

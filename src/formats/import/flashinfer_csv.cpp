@@ -1,0 +1,211 @@
+#include "formats/import/flashinfer_csv.hpp"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "formats/import/csv_rows.hpp"
+#include "formats/import/routine.hpp"
+#include "formats/import/sources.hpp"
+#include "formats/import/upstream.hpp"
+#include "run/manifest/canonical.hpp"
+#include "run/manifest/instant.hpp"
+#include "run/manifest/names.hpp"
+#include "warpmark/error.hpp"
+
+namespace warpmark::formats {
+namespace {
+
+constexpr std::size_t kMaxColumns = 500;
+
+// Columns that tell of the measurement. Every other one that has a value is part of the case.
+const RE2& outcome_columns() {
+  static const RE2 kColumns(
+      "routine|median_time|std_time|tflops|tb_per_sec|backend|resolved_backend|refcheck|no_cuda_"
+      "graph|"
+      "use_cupti|allow_output_mismatch|random_seed|case_tag|generate_repro_command|repro_command|"
+      "enable_pdl|cold_l2_cache|x_");
+  return kColumns;
+}
+
+// Spreadsheets respell switches and numbers, so they are held as values and not as text.
+Document typed(const std::string& cell) {
+  static const RE2 kNumber(R"([-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?)");
+  const std::string word = lowercased(cell);
+  if (word == "true" || word == "false") return word == "true";
+  if (!RE2::FullMatch(cell, kNumber)) return cell;
+  const double number = number_in(cell, "a cell");
+  const auto whole = integer_of(number);
+  return whole ? Document(*whole) : Document(number);
+}
+
+Document cells_by_name(const std::vector<std::string>& header, const CsvRow& row) {
+  // FlashInfer quotes nothing, so a comma in the tag or command spills into further cells.
+  const bool ends_in_text = header.back() == "repro_command";
+  if (row.cells.size() < header.size() || (row.cells.size() > header.size() && !ends_in_text)) {
+    throw InputError(
+        fmt::format("the row has {} cells, and the header {}", row.cells.size(), header.size()));
+  }
+  Document cells = object_of({});
+  for (std::size_t i = 0; i < header.size(); ++i) {
+    if (!row.cells[i].empty() && row.cells[i] != "None") put(cells, header[i], typed(row.cells[i]));
+  }
+  for (const char* column : {"refcheck", "use_cupti", "no_cuda_graph", "allow_output_mismatch"}) {
+    if (!field(cells, column).is_null() && !field(cells, column).is_boolean()) {
+      throw InputError(
+          fmt::format("{} must be True or False; is there a stray comma in the row?", column));
+    }
+  }
+  return cells;
+}
+
+Document options_of(const Document& cells) {
+  Document options = object_of({});
+  for (const auto& [name, value] : members_of(cells)) {
+    if (!RE2::FullMatch(name, outcome_columns())) put(options, name, value);
+  }
+  return options;
+}
+
+std::string case_of(const Document& cells) {
+  return text_at(cells, "routine") + canonical_json(options_of(cells));
+}
+
+Manifest protocol_of(const Document& cells) {
+  const std::string timer = is_true(field(cells, "use_cupti")) ? "cupti" : "cuda_events";
+  const std::string launch = is_true(field(cells, "no_cuda_graph")) ? "eager" : "graph";
+  const std::string notes =
+      fmt::format("Programmatic dependent launch {}; L2 {}.",
+                  is_true(field(cells, "enable_pdl")) ? "on" : "off",
+                  field(cells, "cold_l2_cache") == false ? "warm" : "flushed");
+  return {ManifestKind::kProtocol,
+          metadata_of("flashinfer-benchmark-" + timer + "-" + launch,
+                      "flashinfer_benchmark.py, " + timer + ", " + launch),
+          object_of({{"harness", object_of({{"name", "flashinfer_benchmark.py"}})},
+                     {"measurement", object_of({{"timer", timer},
+                                                {"primaryStatistic", "median"},
+                                                {"synchronization", launch}})},
+                     {"comparability",
+                      object_of({{"family", "flashinfer_benchmark"}, {"notes", notes}})}})};
+}
+
+Manifest environment_of(Session& session,
+                        const std::vector<std::pair<std::int64_t, Document>>& rows) {
+  Document hardware =
+      hardware_named(session.options.hardware.empty() ? "Unknown GPU" : session.options.hardware);
+  if (session.options.hardware.empty()) {
+    std::set<std::string> times;
+    for (const auto& [line, cells] : rows) times.insert(to_json_text(field(cells, "median_time")));
+    put(hardware, "formFactor",
+        "file " + short_digest(digest_of_bytes(joined({times.begin(), times.end()}, " "))));
+    session.report.warnings.insert(
+        "FlashInfer's CSV does not name its GPU, so each file is ranked alone: name it with "
+        "--hardware");
+  }
+  return {
+      ManifestKind::kEnvironment,
+      metadata_of("flashinfer-csv-" + text_at(hardware, "product"), text_at(hardware, "product")),
+      object_of({{"hardware", hardware}, {"software", object_of({})}})};
+}
+
+void add_row(Session& session, const Document& cells, const Manifest& environment, bool checked,
+             const std::string& observed_at) {
+  const std::string& routine = required_text(cells, "routine");
+  const std::string& backend = required_text(cells, "backend");
+  const double milliseconds = number_in(field(cells, "median_time"), "median_time");
+  const std::int64_t latency = whole_nanoseconds(milliseconds * 1e6);
+  const Manifest operation =
+      add_bare_routine(session, "flashinfer-" + routine, "FlashInfer " + routine);
+  const Manifest workload = routine_case(operation, options_of(cells), object_of({}),
+                                         object_of({{"comparator", "flashinfer_refcheck"}}), "");
+  const Manifest implementation(
+      ManifestKind::kImplementation, metadata_of("flashinfer-" + backend + "-" + routine, backend),
+      object_of({{"projectRevision", object_of({})},
+                 {"operation", object_of({{"specDigest", operation.digest()}})},
+                 {"callable",
+                  object_of({{"language", "unknown"}, {"symbol", first_characters(backend, 200)}})},
+                 {"support", support_of(operation, {}, false)},
+                 {"licensing", object_of({})}}));
+  const Document metrics = sparse_object({{"latency_ms", milliseconds},
+                                          {"std_ms", number_at(cells, "std_time")},
+                                          {"tflops", number_at(cells, "tflops")},
+                                          {"tb_per_sec", number_at(cells, "tb_per_sec")}});
+  session.add(
+      {ManifestKind::kRun,
+       metadata_of("flashinfer-csv-" + backend, backend + " · " + routine,
+                   to_plain_text(field(cells, "case_tag"))),
+       object_of(
+           {{"implementationDigest", session.add(implementation, {.project = "FlashInfer"})},
+            {"workloadDigest", session.add(workload)},
+            {"protocolDigest", session.add(protocol_of(cells))},
+            {"environmentDigest", session.add(environment)},
+            {"status", checked ? "passed" : "incomplete_evidence"},
+            {"observedAt", observed_at},
+            {"timing", object_of({{"primaryStatistic", "median"},
+                                  {"latencyNs", object_of({{"median", latency}})}})},
+            {"sourceNative", object_of({{"source", kFlashInferCsvSource},
+                                        {"benchmark", first_characters(routine, 200)},
+                                        {"externalId", short_digest(digest_of_json(metrics), 16)},
+                                        {"metrics", metrics}})}})},
+      {.undated = true});
+}
+
+// The CSV has no times of its own.
+std::string time_of_file(const std::filesystem::path& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 ? format_instant(status.st_mtime * 1000)
+                                            : instant_now();
+}
+
+}  // namespace
+
+bool read_flashinfer_csv(Session& session, std::string_view text) {
+  static const RE2 kSeparator(R"((?i)median.time"? *([,;\t|])|([,;\t|]) *"?median.time)",
+                              RE2::Latin1);
+  std::string after;
+  std::string before;
+  if (!RE2::PartialMatch(text, kSeparator, &after, &before)) return false;
+
+  std::vector<std::string> header;
+  std::vector<std::pair<std::int64_t, Document>> rows;
+  std::map<std::string, int> backends_by_case;
+  for (const CsvRow& row : csv_rows(text, (after + before)[0])) {
+    session.line = row.line;
+    const auto is_time_column = [](const std::string& cell) {
+      return cell.size() < 16 && folded(cell) == "mediantime";
+    };
+    if (std::any_of(row.cells.begin(), row.cells.end(), is_time_column)) {
+      if (row.cells.size() > kMaxColumns)
+        throw InputError(fmt::format("the header has over {} columns", kMaxColumns));
+      header.clear();
+      for (const std::string& cell : row.cells) header.push_back(token_of(cell));
+    } else if (!header.empty()) {
+      session.attempt([&] {
+        ++backends_by_case[case_of(rows.emplace_back(row.line, cells_by_name(header, row)).second)];
+      });
+    }
+  }
+  if (header.empty()) return false;
+
+  const Manifest environment = environment_of(session, rows);
+  const std::string observed_at = time_of_file(session.file);
+  for (const auto& [line, cells] : rows) {
+    session.line = line;
+    // FlashInfer checks backends against each other, and may be told to keep a row that fails.
+    const bool checked = is_true(field(cells, "refcheck")) &&
+                         !is_true(field(cells, "allow_output_mismatch")) &&
+                         backends_by_case[case_of(cells)] > 1;
+    if (!checked) {
+      session.report.warnings.insert(
+          "rows without --refcheck, with --allow_output_mismatch or with one backend were not "
+          "checked, so they are kept but not ranked");
+    }
+    session.attempt(
+        [&, &cells = cells] { add_row(session, cells, environment, checked, observed_at); });
+  }
+  return true;
+}
+
+}  // namespace warpmark::formats
