@@ -23,7 +23,7 @@ bool bind_axis(AxisValues& bound, const Document& axes, const std::string& name,
 enum Fit : std::uint8_t { kCannot, kCouldBe, kSameCase, kSameCard, kMeasuredAsAsked };
 
 Fit fit_of(Index& index, const Query& query, std::int64_t operation, const std::string& slug,
-           Fit best_so_far) {
+           bool could_be_would_count) {
   const bool asks_case = !query.shape.empty() || !query.axes.empty();
   Fit fit = kCannot;
   Cursor row = index.query(
@@ -39,7 +39,7 @@ Fit fit_of(Index& index, const Query& query, std::int64_t operation, const std::
                         : workload_mismatches(query, facets, slug).empty() ? kMeasuredAsAsked
                                                                            : kSameCard);
   }
-  const bool worth_asking = fit == kCannot && best_so_far <= kCouldBe;
+  const bool worth_asking = fit == kCannot && could_be_would_count;
   return worth_asking && (!asks_case || requested_axes(query, spec_of_operation(index, operation)))
              ? kCouldBe
              : fit;
@@ -87,8 +87,12 @@ OperationChoice choose_operation(Index& index, const Query& query) {
   while (contender.next()) {
     const std::int64_t key = contender.integer(0);
     const std::int64_t runs = contender.integer(2);
-    const bool is_beaten = best_fit == kMeasuredAsAsked && runs < best_runs;
-    const Fit fit = is_beaten ? kCannot : fit_of(index, query, key, contender.text(1), best_fit);
+    const auto would_count = [&](Fit fit) {
+      return std::tie(fit, runs) >= std::tie(best_fit, best_runs);
+    };
+    const Fit fit = would_count(kMeasuredAsAsked)
+                        ? fit_of(index, query, key, contender.text(1), would_count(kCouldBe))
+                        : kCannot;
     by_fit.emplace(fit, key);
     if (std::tie(fit, runs) > std::tie(best_fit, best_runs)) {
       std::tie(choice.chosen, best_fit, best_runs) = std::tuple(key, fit, runs);

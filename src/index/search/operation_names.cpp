@@ -17,22 +17,35 @@ constexpr double kSimilarityScore = 10;
 constexpr double kLowestScore = 8;
 constexpr std::size_t kMaxWords = 12;
 
-// Raises to `weight` each operation whose `column` contains `text`, which has no quotes in it.
-void credit(Database& database, Scores& weights, const char* column, const std::string& text,
-            double weight) {
-  Cursor hit = database.query("SELECT rowid FROM operation_text WHERE operation_text MATCH ?",
-                              {fmt::format("{}: \"{}\"", column, text)});
-  while (hit.next()) weights[hit.integer(0)] = std::max(weights[hit.integer(0)], weight);
+// With the ends marked, so that a misspelling keeps some even when it is short.
+std::vector<std::string> trigrams_of(const std::string& word) {
+  const std::string padded = "_" + word.substr(0, 24) + "_";
+  std::vector<std::string> trigrams;
+  for (std::size_t i = 0; i + 3 <= padded.size(); ++i) trigrams.push_back(padded.substr(i, 3));
+  return trigrams;
+}
+
+enum Extent : std::uint8_t { kWhole, kPrefix };
+
+// Raises to `weight` each operation that has `word`, which holds no quotes, in `column`.
+void credit(Database& database, Scores& weights, const char* column, const std::string& word,
+            Extent extent, double weight) {
+  Cursor hit =
+      database.query("SELECT rowid FROM operation_text WHERE operation_text MATCH ?",
+                     {fmt::format("{}: \"{}\"{}", column, word, extent == kPrefix ? "*" : "")});
+  while (hit.next()) {
+    double& held = weights[hit.integer(0)];
+    held = std::max(held, weight);
+  }
 }
 
 // For a word that is nowhere: the share of its trigrams in each name, where that is 40% or more.
 Scores misspelling_weights(Database& database, const std::string& word) {
-  const std::string padded = " " + word.substr(0, 24) + " ";
+  const std::vector<std::string> trigrams = trigrams_of(word);
   Scores shares;
-  for (std::size_t i = 0; i + 3 <= padded.size(); ++i) {
+  for (const std::string& trigram : trigrams) {
     Scores hits;
-    credit(database, hits, "names", padded.substr(i, 3),
-           1.0 / static_cast<double>(padded.size() - 2));
+    credit(database, hits, "trigrams", trigram, kWhole, 1.0 / static_cast<double>(trigrams.size()));
     for (const auto& [key, share] : hits) shares[key] += share;
   }
   std::erase_if(shares, [](const auto& entry) { return entry.second < 0.4; });
@@ -42,15 +55,15 @@ Scores misspelling_weights(Database& database, const std::string& word) {
 // From 1 for a whole word of an operation's name down to a mention in its summary.
 Scores word_weights(Database& database, const std::string& word) {
   Scores weights;
-  credit(database, weights, "names", " " + word + " ", 1);
+  credit(database, weights, "names", word, kWhole, 1);
   if (word == "matmul" || word == "gemm" || word == "mm") {
-    for (const char* synonym : {" matmul ", " gemm ", " mm "})
-      credit(database, weights, "names", synonym, 0.95);
+    for (const char* synonym : {"matmul", "gemm", "mm"})
+      credit(database, weights, "names", synonym, kWhole, 0.95);
   }
   if (word.size() < 3) return weights;
-  credit(database, weights, "names", word, 0.8);
-  credit(database, weights, "tags", " " + word, 0.6);
-  credit(database, weights, "summary", " " + word, 0.3);
+  credit(database, weights, "parts", word, kPrefix, 0.8);
+  credit(database, weights, "tags", word, kWhole, 0.6);
+  credit(database, weights, "summary", word, kWhole, 0.3);
   return weights.empty() ? misspelling_weights(database, word) : weights;
 }
 
@@ -65,7 +78,7 @@ Scores score_words(Database& database, const Query& query) {
   // "nvfp4 attention" parses as a dtype and a word, but both may be in a name.
   for (const std::string& dtype : query.dtypes) {
     Scores named;
-    credit(database, named, "names", spaced_words(dtype), 1);
+    credit(database, named, "names", folded(dtype), kWhole, 1);
     for (const auto& [key, weight] : named) {
       if (count == 0 || scores.contains(key)) scores[key] += kSimilarityScore;
     }
@@ -119,18 +132,29 @@ bool add_operation_names(Database& database, std::int64_t operation, const Manif
 void index_operation_text(Database& database, std::int64_t operation) {
   const Document row =
       database.first("SELECT name, summary FROM operations WHERE key = ?", {operation});
-  // Names go in twice, so that "rms norm" and "rmsnorm" each find the other.
-  std::string names = spaced_words(text_at(row, "name"));
+  std::string names = text_at(row, "name");
   std::string tags;
   Cursor known =
       database.query("SELECT kind, name FROM operation_names WHERE operation = ?", {operation});
   while (known.next()) {
-    const bool is_name = known.text(0) == "slug" || known.text(0) == "alias";
-    (is_name ? names : tags) += spaced_words(known.text(1)) + folded(known.text(1)) + " ";
+    (known.text(0) == "slug" || known.text(0) == "alias" ? names : tags) += " " + known.text(1);
+  }
+  // Endings and joined neighbours, so that "norm" finds "rmsnorm" and "rmsnorm" finds "rms_norm".
+  std::set<std::string> parts;
+  std::set<std::string> trigrams;
+  std::string previous;
+  for (const std::string& word : words_of(names)) {
+    parts.insert(std::exchange(previous, word) + word);
+    for (std::size_t start = 0; start + 3 <= word.size() && start < 24; ++start)
+      parts.insert(word.substr(start));
+    for (std::string& trigram : trigrams_of(word)) trigrams.insert(std::move(trigram));
   }
   database.execute(
-      "INSERT OR REPLACE INTO operation_text (rowid, names, tags, summary) VALUES (?, ?, ?, ?)",
-      {operation, names, tags, spaced_words(text_at(row, "summary"))});
+      "INSERT OR REPLACE INTO operation_text (rowid, names, parts, trigrams, tags, summary)"
+      " VALUES (?, ?, ?, ?, ?, ?)",
+      {operation, spaced_words(names), joined({parts.begin(), parts.end()}, " "),
+       joined({trigrams.begin(), trigrams.end()}, " "), spaced_words(tags),
+       spaced_words(text_at(row, "summary"))});
 }
 
 std::vector<OperationMatch> match_operations(Database& database, const Query& query) {

@@ -40,7 +40,9 @@ CREATE TABLE operation_names (
   folded TEXT NOT NULL, kind TEXT NOT NULL, operation INTEGER NOT NULL, name TEXT NOT NULL,
   PRIMARY KEY (folded, kind, operation, name)) WITHOUT ROWID;
 CREATE INDEX names_by_operation ON operation_names (operation, kind, name);
-CREATE VIRTUAL TABLE operation_text USING fts5(names, tags, summary, tokenize = 'trigram');
+CREATE VIRTUAL TABLE operation_text USING fts5(
+  names, parts, trigrams, tags, summary, detail = column, columnsize = 0,
+  tokenize = "ascii tokenchars '_'");
 
 CREATE TABLE workloads (
   key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, digest TEXT NOT NULL UNIQUE,
@@ -91,7 +93,7 @@ CREATE TABLE runs (
                                WHEN 1 THEN 'reproducible' ELSE 'reported' END));
 CREATE INDEX runs_by_cohort ON runs (cohort, source);
 CREATE INDEX runs_by_implementation ON runs (implementation);
-CREATE INDEX runs_by_time ON runs (observed_at);
+CREATE INDEX runs_by_time ON runs (observed_at, key, cohort, source);
 
 -- Ranks are stored, so that reading a page never walks a whole cohort. Eligible runs only.
 CREATE TABLE standings (

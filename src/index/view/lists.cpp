@@ -71,7 +71,10 @@ Document list_runs(Index& index, const RunFilter& filter, const Page& page) {
       src.slug AS "source.slug", r.observed_at AS observedAt
     FROM {runs} WHERE r.observed_at >= ?1 AND iif(?2 = '', r.eligible, r.status = ?2))");
   if (!filter.source.empty()) sql += " AND +r.source = (SELECT key FROM sources WHERE slug = ?3)";
-  if (!filter.hardware.empty()) sql += " AND c.environment IN (SELECT value FROM json_each(?4))";
+  if (!filter.hardware.empty())
+    sql +=
+        " AND +r.cohort IN (SELECT c.key FROM cohorts c WHERE environment IN (SELECT value FROM "
+        "json_each(?4)))";
   if (!filter.operation.empty())
     sql += " AND r.cohort IN (SELECT key FROM cohorts WHERE operation = ?5)";
   if (after)
