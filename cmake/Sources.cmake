@@ -4,7 +4,7 @@
 #   cuda_*.cpp             host code that calls CUDA; left out of a build without it
 #   reference*.cu, *_portable.cu   one source for host and device; plain C++ without CUDA
 #   *sm90*.cu              Hopper only (sm_90a)
-#   any other *.cu         sm_80 and later
+#   any other *.cu         sm_80 and later, or any GPU in src/bench/
 
 function(warpmark_glob result)
   set(patterns)
@@ -21,12 +21,13 @@ function(warpmark_glob result)
 endfunction()
 
 function(warpmark_add_sources target)
+  set(any_gpu "-gencode=arch=compute_75,code=[compute_75,sm_90]")
   foreach(source IN LISTS ARGN)
     cmake_path(GET source FILENAME name)
     set(options)
     if(name MATCHES "^reference.*\\.cu$|_portable\\.cu$")
       if(WARPMARK_CUDA)
-        set(options -fmad=false -Xcompiler=${OpenMP_CXX_FLAGS} "-gencode=arch=compute_75,code=[compute_75,sm_90]")
+        set(options -fmad=false -Xcompiler=${OpenMP_CXX_FLAGS} ${any_gpu})
       else()
         set_source_files_properties(${source} PROPERTIES LANGUAGE CXX SKIP_PRECOMPILE_HEADERS ON)
       endif()
@@ -34,6 +35,8 @@ function(warpmark_add_sources target)
       continue()
     elseif(name MATCHES "sm90.*\\.cu$")
       set(options -Xptxas=--warn-on-spills -gencode=arch=compute_90a,code=sm_90a)
+    elseif(source MATCHES "/src/bench/[^/]*\\.cu$")
+      set(options ${any_gpu})
     elseif(name MATCHES "\\.cu$")
       set(options -Xptxas=--warn-on-spills -gencode=arch=compute_80,code=sm_80 "-gencode=arch=compute_90,code=[compute_90,sm_90]")
     endif()

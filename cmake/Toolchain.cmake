@@ -12,6 +12,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# For scripts/gpu-bundle. Old-style RPATH also serves the libraries' own dependencies.
+set(CMAKE_BUILD_RPATH "$ORIGIN/lib")
+add_link_options(LINKER:--disable-new-dtags)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 find_program(WARPMARK_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
@@ -39,8 +42,10 @@ endif()
 # References must round where their contract says, so nothing is contracted into an FMA.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off>")
 if(WARPMARK_STRICT)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror;-Wno-error=restrict;-Wno-error=maybe-uninitialized>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>")
 endif()
+# GCC raises these falsely inside std::string and std::optional.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-array-bounds;-Wno-restrict;-Wno-stringop-overread;-Wno-maybe-uninitialized>")
 
 add_library(warpmark_cuda_runtime INTERFACE)
 if(WARPMARK_CUDA)
@@ -60,4 +65,15 @@ if(WARPMARK_CUDA)
     list(PREPEND CMAKE_CUDA_COMPILER_LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/strict-nvcc)
   endif()
   target_link_libraries(warpmark_cuda_runtime INTERFACE CUDA::cudart_static)
+  find_path(WARPMARK_CUPTI_INCLUDE_DIR cupti_activity.h REQUIRED
+    HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/include)
+  find_library(WARPMARK_CUPTI_LIBRARY cupti
+    HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/lib64)
+  cmake_path(GET WARPMARK_CUPTI_LIBRARY PARENT_PATH cupti_folder)
+  target_include_directories(warpmark_cuda_runtime SYSTEM INTERFACE ${WARPMARK_CUPTI_INCLUDE_DIR})
+endif()
+
+find_program(WARPMARK_MOLD mold)
+if(WARPMARK_MOLD AND tested_compiler)
+  add_link_options(-fuse-ld=mold)
 endif()

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "bench/backend.hpp"
 #include "cli/command.hpp"
 #include "formats/suite.hpp"
 #include "ops/operator.hpp"
@@ -7,21 +8,11 @@
 namespace warpmark {
 namespace {
 
-std::string axis_line(const Axis& axis) {
-  std::string help(axis.help);
-  if (!axis.choices.empty()) help += fmt::format(": {}", fmt::join(axis.choices, ", "));
-  if (axis.fallback) {
-    help += fmt::format(" (default {})", axis_text(*axis.fallback));
-  } else if (!axis.optional && axis.kind != AxisKind::kSwitch) {
-    help += " (required)";
-  }
-  return fmt::format("  --{:<24}{}\n", axis.name, help);
-}
-
 std::string routine_page(const Operator& op) {
   constexpr std::array kRoles{"input", "output", "in place"};
   std::string text = fmt::format("{}: {}\n\nFlags\n", op.name, op.summary);
-  for (const Axis& axis : op.axes) text += axis_line(axis);
+  for (const Axis& axis : op.axes)
+    text += fmt::format("  --{:<24}{}\n", axis.name, axis_help(axis));
   text += "\nArguments of a --kernel\n";
   for (size_t index = 0; index < op.tensors.size(); ++index) {
     const TensorArgument& tensor = op.tensors[index];
@@ -45,6 +36,14 @@ std::string overview() {
     const Suite suite = load_suite(name);
     text += fmt::format("  {:<48}{:>3} cases  {}\n", name, suite.cases.size(),
                         suite.cases.front().routine);
+  }
+  std::map<std::string_view, std::vector<std::string_view>> by_package;
+  for (const KnownBackend& backend : known_backends())
+    by_package[backend.package].push_back(backend.name);
+  text += "\nBackends\n";
+  for (const auto& [package, names] : by_package) {
+    text +=
+        fmt::format("  {:<20}{}\n", package.empty() ? "built in" : package, fmt::join(names, " "));
   }
   return text;
 }

@@ -8,14 +8,19 @@
 #include "warpmark/error.hpp"
 
 // One line a subcommand. `name` runs name_command(), in src/cli/name.cpp.
-#define WARPMARK_SUBCOMMANDS(SUBCOMMAND)                               \
-  SUBCOMMAND(list, "show the routines, suites and backends")           \
-  SUBCOMMAND(search, "find the fastest recorded results")              \
-  SUBCOMMAND(show, "show a run, an implementation or an operation")    \
+// clang-format off
+#define WARPMARK_SUBCOMMANDS(SUBCOMMAND) \
+  SUBCOMMAND(bench, "check and time kernels") \
+  SUBCOMMAND(list, "show the routines, suites and backends") \
+  SUBCOMMAND(doctor, "say what works on this machine") \
+  SUBCOMMAND(search, "find the fastest recorded results") \
+  SUBCOMMAND(show, "show a run, an implementation or an operation") \
   SUBCOMMAND(records, "list the best result of each comparison group") \
-  SUBCOMMAND(import, "add results to the index")                       \
-  SUBCOMMAND(export, "write the index as a catalog")                   \
-  SUBCOMMAND(manifest, "check manifests and print their digests")
+  SUBCOMMAND(import, "add results to the index") \
+  SUBCOMMAND(export, "write the index as a catalog") \
+  SUBCOMMAND(manifest, "check manifests and print their digests") \
+  SUBCOMMAND(worker, "")
+// clang-format on
 
 namespace warpmark {
 

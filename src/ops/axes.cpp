@@ -137,6 +137,13 @@ std::string axis_text(const AxisValue& value) {
       value);
 }
 
+std::string axis_help(const Axis& axis) {
+  std::string help(axis.help);
+  if (!axis.choices.empty()) help += fmt::format(": {}", fmt::join(axis.choices, ", "));
+  if (axis.kind == AxisKind::kSwitch || axis.optional) return help;
+  return help + (axis.fallback ? " (default " + axis_text(*axis.fallback) + ")" : " (required)");
+}
+
 const Axis* find_axis(const std::vector<Axis>& declared, std::string_view name) {
   const auto found = std::ranges::find(declared, name, &Axis::name);
   return found == declared.end() ? nullptr : &*found;
@@ -155,7 +162,9 @@ Axes complete_axes(const std::vector<Axis>& declared, const Axes& given) {
       axes.set(axis.name, checked(axis, given.at(axis.name)));
     } else if (axis.fallback) {
       axes.set(axis.name, checked(axis, *axis.fallback));
-    } else if (!axis.optional && axis.kind != AxisKind::kSwitch) {
+    } else if (axis.kind == AxisKind::kSwitch) {
+      axes.set(axis.name, false);
+    } else if (!axis.optional) {
       throw InputError(fmt::format("--{} is required", axis.name));
     }
   }

@@ -57,6 +57,9 @@ class Axes {
 AxisValue parse_axis(const Axis& axis, std::string_view text);
 std::string axis_text(const AxisValue& value);
 
+// The help with its choices and default.
+std::string axis_help(const Axis& axis);
+
 // Checks `given` against `declared` and adds the defaults. Throws InputError.
 Axes complete_axes(const std::vector<Axis>& declared, const Axes& given);
 

@@ -74,6 +74,8 @@ struct Operator {
   std::string_view name;  // the value of --routine
   std::string_view summary;
   std::vector<Axis> axes;
+  // Flags that FlashInfer's routine of this name accepts and does not use. They draw a warning.
+  std::vector<Axis> idle_flags;
   std::vector<TensorArgument> tensors;
   std::vector<ScalarArgument> scalars;
   // Gets completed axes, and the seed for random lengths. Throws InputError.

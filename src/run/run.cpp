@@ -6,6 +6,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "run/shell_words.hpp"
 #include "warpmark/error.hpp"
 
 namespace warpmark {
@@ -83,6 +84,10 @@ double Run::tflops() const {
 }
 double Run::tb_per_second() const {
   return timing ? bytes / timing->median_us / 1e6 : 0;
+}
+
+std::string repeat_command(const Run& run) {
+  return run.command.empty() ? "" : "warpmark " + join_words(run.command);
 }
 
 bool comparable(const Run& left, const Run& right) {

@@ -115,6 +115,9 @@ struct Run {
   [[nodiscard]] double tb_per_second() const;
 };
 
+// Run::command as a line for a shell; empty if there is none.
+std::string repeat_command(const Run& run);
+
 // Whether two times may be ranked together: the same case, card and protocol.
 bool comparable(const Run& left, const Run& right);
 

@@ -56,6 +56,15 @@ std::vector<Axis> axes_of(const Form& form) {
   return axes;
 }
 
+std::vector<Axis> idle_flags_of(const Form& form) {
+  std::vector<Axis> flags{{"use_global_scale", AxisKind::kSwitch},
+                          {"is_sf_swizzled_layout", AxisKind::kSwitch},
+                          {"output_both_sf_layouts", AxisKind::kSwitch}};
+  if (form.adds()) flags.push_back({"num_heads"});
+  if (!form.fp8) flags.insert(flags.end(), {{"out_dtype"}, {"scale"}});
+  return flags;
+}
+
 std::vector<TensorArgument> tensors_of(const Form& form) {
   std::vector<TensorArgument> tensors{
       {"x", form.in_place() ? Role::kInOut : Role::kInput, "... hidden"}};
@@ -155,6 +164,7 @@ Operator operator_of(const Form& form) {
   return {.name = form.name,
           .summary = form.summary,
           .axes = axes_of(form),
+          .idle_flags = idle_flags_of(form),
           .tensors = tensors_of(form),
           .scalars = scalars,
           .describe = [form](const Axes& axes, uint64_t /*seed*/) { return describe(form, axes); },

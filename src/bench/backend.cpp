@@ -1,0 +1,92 @@
+#include "bench/backend.hpp"
+
+#include <fmt/format.h>
+
+#include "bench/user_kernel.hpp"
+#include "core/build_config.hpp"
+
+namespace warpmark {
+namespace {
+
+class TunedBackend : public Backend {
+ public:
+  explicit TunedBackend(const BackendContext& context) : op_(context.op) {
+    if (!context.device.executor().on_gpu) throw Unsupported("the tuned kernels need a GPU");
+    if (!op_.tuned) throw Unsupported("this routine has no tuned kernel");
+  }
+
+  [[nodiscard]] std::string version() const override { return kVersion; }
+
+  size_t workspace_bytes(const Call& shapes) override {
+    return op_.workspace_bytes ? op_.workspace_bytes(shapes) : 0;
+  }
+
+  void call(const Call& call) override { op_.tuned(call); }
+
+ private:
+  const Operator& op_;
+};
+
+class PortableBackend : public Backend {
+ public:
+  explicit PortableBackend(const BackendContext& context)
+      : op_(context.op),
+        where_(context.device.executor()),
+        scratch_bytes_(context.problem.reference_scratch_bytes) {}
+
+  [[nodiscard]] std::string version() const override { return kVersion; }
+  size_t workspace_bytes(const Call& /*shapes*/) override { return scratch_bytes_; }
+
+  void call(const Call& call) override {
+    op_.reference(call, {.where = where_, .results = call.tensors, .scratch = call.workspace.data});
+  }
+
+ private:
+  const Operator& op_;
+  Executor where_;
+  size_t scratch_bytes_;
+};
+
+}  // namespace
+
+const std::vector<KnownBackend>& known_backends() {
+  static const std::vector<KnownBackend> backends = [] {
+    std::vector<KnownBackend> all{{kTunedBackend}, {kPortableBackend}};
+    for (const char* name : {"torch", "torch-compile", "cudnn"}) all.push_back({name, "torch"});
+    for (const char* name : {"auto",          "b12x",
+                             "cublas",        "cublaslt",
+                             "cuda",          "cudnn-native",
+                             "cute-dsl",      "cutile",
+                             "cutlass",       "fa2",
+                             "fa2_tc",        "fa3",
+                             "prims-ts",      "prims_ts",
+                             "tgv",           "tinygemm",
+                             "trtllm",        "trtllm-fmha-v2",
+                             "trtllm-gen",    "trtllm-gen-native",
+                             "trtllm-native", "trtllm_low_latency"}) {
+      all.push_back({name, "flashinfer-python"});
+    }
+    return all;
+  }();
+  return backends;
+}
+
+const KnownBackend& find_backend(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const KnownBackend& backend : known_backends()) {
+    if (backend.name == name) return backend;
+    names.push_back(backend.name);
+  }
+  throw InputError(fmt::format("unknown backend '{}'; there are {}", name, fmt::join(names, ", ")));
+}
+
+std::unique_ptr<Backend> make_native_backend(const BackendChoice& choice,
+                                             const BackendContext& context) {
+  if (!choice.file.empty()) return make_user_kernel(choice, context);
+  if (choice.name == kTunedBackend) return std::make_unique<TunedBackend>(context);
+  if (choice.name == kPortableBackend) return std::make_unique<PortableBackend>(context);
+  throw Unsupported(fmt::format("it comes with `pip install {}`, and this build cannot call Python",
+                                find_backend(choice.name).package));
+}
+
+}  // namespace warpmark

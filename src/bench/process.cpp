@@ -1,0 +1,74 @@
+#include "bench/process.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <sstream>
+
+#include "warpmark/error.hpp"
+
+namespace warpmark {
+
+Process::Process(const std::vector<std::string>& command,
+                 const std::vector<Redirection>& redirections, bool own_group)
+    : own_group_(own_group) {
+  std::vector<char*> arguments(command.size() + 1);
+  std::ranges::transform(command, arguments.begin(),
+                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const Redirection& redirection : redirections) {
+    posix_spawn_file_actions_adddup2(&actions, redirection.from, redirection.to);
+  }
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, own_group ? POSIX_SPAWN_SETPGROUP : 0);
+  const int error =
+      posix_spawnp(&id_, arguments[0], &actions, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw Error(fmt::format("cannot start {}: {}", command[0], std::strerror(error)));
+}
+
+int Process::wait() {
+  while (id_ != 0 && waitpid(id_, &status_, 0) < 0 && errno == EINTR) {
+  }
+  id_ = 0;
+  return status_;
+}
+
+int Process::kill() {
+  if (id_ != 0) ::kill(own_group_ ? -id_ : id_, SIGKILL);
+  return wait();
+}
+
+std::string ending_text(int status) {
+  if (WIFEXITED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
+  return fmt::format("died of signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
+}
+
+bool run_logged(const std::vector<std::string>& command, const std::filesystem::path& log) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(log.c_str(), "we"), std::fclose);
+  if (!file) throw Error(fmt::format("cannot write {}: {}", log.string(), std::strerror(errno)));
+  const int descriptor = fileno(file.get());
+  return Process(command, {{descriptor, STDOUT_FILENO}, {descriptor, STDERR_FILENO}}, false)
+             .wait() == 0;
+}
+
+std::optional<std::filesystem::path> find_program(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(name.find('/') != std::string::npos || path == nullptr ? "." : path);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const std::filesystem::path candidate = std::filesystem::path(folder) / name;
+    if (access(candidate.c_str(), X_OK) == 0) return candidate;
+  }
+  return std::nullopt;
+}
+
+}  // namespace warpmark

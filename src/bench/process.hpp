@@ -1,0 +1,46 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace warpmark {
+
+// A child process, started with no shell. It is killed when this object goes.
+class Process {
+ public:
+  struct Redirection {
+    int from;  // our descriptor
+    int to;    // the child's
+  };
+
+  // In a group of its own it misses the terminal's Ctrl-C, and its children are killed with it.
+  Process(const std::vector<std::string>& command, const std::vector<Redirection>& redirections,
+          bool own_group);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process() { kill(); }
+
+  // Both return the status as waitpid gives it.
+  int wait();
+  int kill();
+
+ private:
+  pid_t id_ = 0;
+  bool own_group_;
+  int status_ = 0;
+};
+
+// "exited with status 3", "died of signal 11 (Segmentation fault)"
+std::string ending_text(int status);
+
+// Runs a command with its output in `log`, and returns whether it succeeded.
+bool run_logged(const std::vector<std::string>& command, const std::filesystem::path& log);
+
+// A path as it is, or a bare name through PATH.
+std::optional<std::filesystem::path> find_program(const std::string& name);
+
+}  // namespace warpmark

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+
+#include "warpmark/tensor.hpp"
+
+namespace warpmark {
+
+inline constexpr const char* kOpeningMarker = "warpmark_sample_opens";
+inline constexpr const char* kClosingMarker = "warpmark_sample_closes";
+
+void launch_opening_marker(Stream stream);
+void launch_closing_marker(Stream stream);
+
+// Reads `bytes` of zeros, a multiple of 1 MiB.
+void launch_read_sweep(void* zeros, size_t bytes, Stream stream);
+
+// Keeps the stream busy, so that the host can queue what follows before it starts.
+void launch_delay(int microseconds, Stream stream);
+
+}  // namespace warpmark

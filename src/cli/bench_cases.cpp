@@ -1,0 +1,179 @@
+#include "cli/bench_cases.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "cli/case_flags.hpp"
+#include "formats/suite.hpp"
+#include "formats/testlist.hpp"
+#include "ops/operator.hpp"
+#include "warpmark/error.hpp"
+
+namespace warpmark {
+namespace {
+
+// The routine decides which other flags there are, so it is looked for first.
+std::string routine_in(Arguments words) {
+  std::string routine;
+  for (size_t at = 0; at < words.size(); ++at) {
+    const std::string& word = words[at];
+    const std::string name = word.substr(0, word.starts_with("-R") ? 2 : word.find('='));
+    if (name != "-R" && (name.size() < 4 || !std::string_view("--routine").starts_with(name)))
+      continue;
+    if (name.size() < word.size()) {
+      routine = word.substr(name.size() + (word[name.size()] == '=' ? 1 : 0));
+    } else if (at + 1 < words.size()) {
+      routine = words[at + 1];
+    }
+  }
+  return routine;
+}
+
+void add_axis_flags(std::vector<Flag>& flags, const std::vector<Axis>& axes, bool shown) {
+  for (const Axis& axis : axes) {
+    if (std::ranges::count(flags, axis.name, &Flag::name) > 0) continue;
+    flags.push_back({std::string(axis.name),
+                     axis.kind == AxisKind::kSwitch ? FlagKind::kSwitch : FlagKind::kValue,
+                     shown ? axis_help(axis) : ""});
+  }
+}
+
+// With no routine, the flags of every routine are accepted.
+Flags parse(Arguments words, const std::string& routine, const std::vector<Flag>& run_flags) {
+  Usage usage{"warpmark bench", "Check and time kernels: one case, suites, or a test list.",
+              run_flags,
+              "Examples:\n"
+              "  warpmark bench --routine fused_add_rmsnorm --batch_size 64 --hidden_size 4096\n"
+              "  warpmark bench --suite fused_add_rmsnorm_h4096 --kernel my_norm.cu\n"
+              "  warpmark bench --testlist cases.txt --output_path out.csv"};
+  usage.flags.insert(usage.flags.end(), case_flags().begin(), case_flags().end());
+  if (routine.empty()) {
+    for (const Operator& op : all_operators()) add_axis_flags(usage.flags, op.axes, false);
+  } else {
+    add_axis_flags(usage.flags, find_operator(routine).axes, true);
+    add_axis_flags(usage.flags, find_operator(routine).idle_flags, false);
+  }
+  return parse_flags(usage, words);
+}
+
+class Planner {
+ public:
+  Planner(Flags outer, const std::vector<Flag>& run_flags)
+      : outer_(std::move(outer)), run_flags_(run_flags) {}
+
+  void add_own_case() {
+    if (!outer_.has("routine")) {
+      throw InputError("give --routine, --suite or --testlist; see `warpmark bench --help`");
+    }
+    complete(cases_.emplace_back(), {});
+  }
+
+  void add_suite(const std::string& name_or_path) {
+    const Suite suite = load_suite(name_or_path);
+    if (suite.cases.empty()) throw InputError(name_or_path + " holds no cases");
+    for (const SuiteCase& entry : suite.cases) {
+      add_line({entry.place, entry.error, suite.name}, [&](PlannedCase& planned) {
+        const std::string routine = outer_.text("routine", entry.routine);
+        if (routine.empty()) throw InputError(R"(no "routine" on this line; or give --routine)");
+        for (const auto& [name, value] : entry.constants.values()) {
+          if (routine == entry.routine || find_axis(find_operator(routine).axes, name) != nullptr) {
+            planned.request.axes.set(name, value);
+          }
+        }
+        for (const auto& [name, value] : entry.axes.values()) planned.request.axes.set(name, value);
+        complete(planned, {{"routine", {routine}}});
+      });
+    }
+  }
+
+  void add_testlist(const std::string& path) {
+    const std::vector<TestlistLine> lines = read_testlist(path);
+    if (lines.empty()) throw InputError(path + " holds no cases");
+    for (const TestlistLine& line : lines) {
+      add_line({line.place, line.error}, [&](PlannedCase& planned) {
+        planned.request.routine = outer_.text("routine", routine_in(line.words));
+        const Flags flags = parse(line.words, planned.request.routine, run_flags_);
+        if (planned.request.routine.empty()) throw InputError("--routine is required");
+        for (const Flag& flag : run_flags_) {
+          if (flags.has(flag.name))
+            throw InputError("--" + flag.name + " belongs on the command line");
+        }
+        complete(planned, flags.values());
+      });
+    }
+  }
+
+  // An outer flag that fits no case is a mistake, not something to drop quietly.
+  std::vector<PlannedCase> finish() {
+    for (const Operator& op : all_operators()) {
+      for (const Axis& axis : op.axes) {
+        if (outer_.has(axis.name) && !used_.empty() && !used_.contains(axis.name)) {
+          throw InputError(fmt::format("--{} is not a flag of any of these cases", axis.name));
+        }
+      }
+    }
+    return std::move(cases_);
+  }
+
+ private:
+  void add_line(PlannedCase line, const std::function<void(PlannedCase&)>& plan) {
+    PlannedCase& planned = cases_.emplace_back(std::move(line));
+    try {
+      if (planned.error.empty()) plan(planned);
+    } catch (const InputError& error) {
+      planned.error = error.what();
+    } catch (const HelpRequest&) {
+      planned.error = "--help belongs on the command line";
+    }
+  }
+
+  void complete(PlannedCase& planned, Flags::Values values) {
+    for (const auto& [name, given] : outer_.values()) values[name] = given;
+    planned.flags = Flags(std::move(values));
+    const Flags& flags = planned.flags;
+    const Operator& op = find_operator(flags.text("routine"));
+    planned.request.routine = op.name;
+    used_.insert("routine");
+    planned.warnings = case_flag_warnings(flags);
+    for (const Axis& axis : op.idle_flags) {
+      used_.insert(axis.name);
+      if (!flags.has(axis.name)) continue;
+      planned.warnings.push_back(fmt::format("--{} has no effect on {}", axis.name, op.name));
+    }
+    for (const Axis& axis : op.axes) used_.insert(axis.name);
+
+    Request request = request_from(flags);
+    request.routine = op.name;
+    request.axes = planned.request.axes;
+    for (const Axis& axis : op.axes) {
+      if (!flags.has(axis.name)) continue;
+      request.axes.set(axis.name, axis.kind == AxisKind::kSwitch
+                                      ? AxisValue(true)
+                                      : parse_axis(axis, flags.text(axis.name)));
+    }
+    complete_axes(op.axes, request.axes);
+    planned.command = command_for(request, flags);
+    planned.request = std::move(request);
+  }
+
+  Flags outer_;
+  const std::vector<Flag>& run_flags_;
+  std::vector<PlannedCase> cases_;
+  std::set<std::string_view> used_;
+};
+
+}  // namespace
+
+BenchPlan plan_bench(Arguments arguments, const std::vector<Flag>& run_flags) {
+  const Flags outer = parse(arguments, routine_in(arguments), run_flags);
+  request_from(outer);  // so that a bad outer flag is reported once, not on every line
+  Planner planner(outer, run_flags);
+  for (const std::string& suite : outer.list("suite")) planner.add_suite(suite);
+  if (outer.has("testlist")) planner.add_testlist(outer.text("testlist"));
+  if (!outer.has("suite") && !outer.has("testlist")) planner.add_own_case();
+  return {outer, planner.finish()};
+}
+
+}  // namespace warpmark

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bench/request.hpp"
+#include "cli/command.hpp"
+
+// From the flags of `bench`, and the files that they name, to a list of cases.
+namespace warpmark {
+
+struct PlannedCase {
+  std::string place;  // "FILE:LINE"; empty for the command line's own case
+  std::string error;  // set if the line is broken
+  std::string suite;
+  Flags flags;  // the line's and the command line's, which win
+  Request request;
+  std::vector<std::string> command;  // repeats this case alone
+  std::vector<std::string> warnings;
+};
+
+struct BenchPlan {
+  Flags flags;
+  std::vector<PlannedCase> cases;
+};
+
+// `run_flags` are those that concern the whole run. Throws InputError for a fault on the command
+// line or a file that cannot be read; a fault on a line spoils only that case.
+BenchPlan plan_bench(Arguments arguments, const std::vector<Flag>& run_flags);
+
+}  // namespace warpmark

@@ -1,0 +1,124 @@
+#include "cli/bench_output.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "formats/run_csv.hpp"
+#include "warpmark/error.hpp"
+
+namespace warpmark {
+namespace {
+
+void refuse_to_overwrite_inputs(const std::string& output, const BenchPlan& plan) {
+  std::vector<std::string> inputs = plan.flags.list("suite");
+  inputs.push_back(plan.flags.text("testlist"));
+  for (const PlannedCase& planned : plan.cases) {
+    for (const BackendChoice& backend : planned.request.backends) inputs.push_back(backend.file);
+  }
+  for (const std::string& input : inputs) {
+    if (std::error_code ignored; std::filesystem::equivalent(output, input, ignored)) {
+      throw InputError(fmt::format("--output_path would overwrite {}, which is an input", input));
+    }
+  }
+}
+
+// FlashInfer's ways to name cases keep its [PERF] lines, for the scripts that read them.
+bool wants_perf_lines(const Flags& flags) {
+  return flags.has("format") ? flags.text("format") == "perf" : !flags.has("suite");
+}
+
+}  // namespace
+
+BenchOutput::BenchOutput(const BenchPlan& plan)
+    : json_(plan.flags.has("json") || plan.flags.text("format") == "json"),
+      perf_lines_(!json_ && wants_perf_lines(plan.flags)),
+      table_(!json_ && plan.flags.text("format", "table") == "table"),
+      csv_path_(plan.flags.text("output_path")) {
+  if (!plan.flags.has("output_path")) return;
+  refuse_to_overwrite_inputs(csv_path_, plan);
+  // Appending proves that it can be written, and keeps an earlier file until there is a new row.
+  if (!std::ofstream(csv_path_, std::ios::app)) {
+    throw InputError(fmt::format("cannot write {}: {}", csv_path_, std::strerror(errno)));
+  }
+}
+
+void BenchOutput::write_csv(const std::string& text) {
+  if (!csv_.is_open()) {
+    csv_.open(csv_path_);
+    csv_ << csv_header();
+  }
+  if (!(csv_ << text << std::flush)) {
+    throw InputError(fmt::format("cannot write {}: {}", csv_path_, std::strerror(errno)));
+  }
+}
+
+// Beside JSON, which has standard output to itself, this goes to standard error.
+void BenchOutput::say(const std::string& line) const {
+  if (json_) {
+    fmt::print(stderr, "{}\n", line);
+  } else {
+    print_out(line + '\n');
+  }
+}
+
+void BenchOutput::say_details(const Run& run, int verbosity) const {
+  if (verbosity < 1 || !run.timing) return;
+  const Timing& timing = *run.timing;
+  say(fmt::format(
+      "[INFO] {}: span {:.2f} µs,{} host {:.2f} µs, {} samples; {} calls checked on {} of {} rows",
+      run.backend, timing.median_us,
+      timing.busy_us ? fmt::format(" busy {:.2f} µs,", *timing.busy_us) : "", timing.host_us,
+      timing.samples_us.size(), run.check->calls, run.check->compared_rows, run.check->rows));
+  if (verbosity < 2) return;
+  say(fmt::format(
+      "[VVERBOSE] gpu_name = '{}'; SM clock {} MHz; largest error {:.3g}, {:.0f}% of the tolerance",
+      run.environment.device, run.conditions.sm_clock_mhz, run.check->max_absolute_error,
+      100 * run.check->tolerance_used));
+}
+
+void BenchOutput::warn_once(const std::string& warning) {
+  if (warned_.insert(warning).second) fmt::print(stderr, "[WARNING] {}\n", warning);
+}
+
+void BenchOutput::report_trouble(const PlannedCase& planned, const Run& run) {
+  for (const std::string& note : run.notes) warn_once(note);
+  if (run.status == Status::kSkipped) {
+    warn_once(fmt::format("skipping {} for {}: {}", run.backend, run.routine, run.message));
+  } else if (is_failure(run.status)) {
+    const std::string place = planned.place.empty() ? "" : planned.place + ": ";
+    const std::string who =
+        run.backend.empty() ? "" : fmt::format("{}: {}: ", run.backend, status_name(run.status));
+    const bool log_was_shown =
+        run.status == Status::kCompileError && !warned_.insert(run.message).second;
+    if (!log_was_shown) fmt::print(stderr, "[ERROR] {}{}{}\n", place, who, run.message);
+  }
+}
+
+void BenchOutput::add(const PlannedCase& planned, const CaseRuns& runs) {
+  const Flags& flags = planned.flags;
+  const EchoedFlags echoed{flags.has("allow_output_mismatch"), flags.has("generate_repro_command")};
+  if (table_ && !runs.front().backend.empty()) table_cases_.push_back(runs);
+  for (const std::string& warning : planned.warnings) warn_once(warning);
+  if (flags.has("verbose")) say("[INFO] Running " + runs.front().routine);
+  if (echoed.generate_repro_command && !planned.command.empty()) {
+    say("[INFO] To reproduce this test case, run: " + repeat_command(runs.front()));
+  }
+  std::string rows;
+  for (const Run& run : runs) {
+    report_trouble(planned, run);
+    say_details(run, flags.count("verbose"));
+    if (json_) print_out(json_line(run) + '\n');
+    if (perf_lines_ && run.timing) print_out(perf_line(run));
+    if (!csv_path_.empty()) rows += csv_row(run, echoed);
+  }
+  if (!rows.empty()) write_csv(rows);
+}
+
+void BenchOutput::finish() const {
+  print_out(run_tables(table_cases_));
+}
+
+}  // namespace warpmark
