@@ -1,0 +1,35 @@
+// Tensor copies (TMA) with an L2 eviction policy, which libcu++'s wrappers cannot pass.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+
+namespace warpmark::ptx {
+
+// Fetches the map itself ahead of its first use.
+__device__ __forceinline__ void prefetch_tensor_map(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+// Copies the box at `at` (innermost coordinate first), and counts its bytes on an mbarrier.
+__device__ __forceinline__ void load_box(uint32_t destination, const CUtensorMap& map, int4 at,
+                                         uint32_t barrier_address, uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(destination),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(barrier_address), "l"(policy)
+      : "memory");
+}
+
+// Joins this thread's open bulk group.
+__device__ __forceinline__ void store_box(const CUtensorMap& map, int4 at, uint32_t source,
+                                          uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group.L2::cache_hint"
+      " [%0, {%1, %2, %3, %4}], [%5], %6;" ::"l"(&map),
+      "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w), "r"(source), "l"(policy)
+      : "memory");
+}
+
+}  // namespace warpmark::ptx

@@ -1,0 +1,15 @@
+// Describes a tensor to the copy engine (TMA).
+#pragma once
+
+#include <cuda.h>
+
+#include "warpmark/tensor.hpp"
+
+namespace warpmark::gpu {
+
+// A map whose box is one slab of a SwizzledTile: `box_rows` rows of the second-last axis by 128
+// bytes of the last. It has the tensor's rank, 2 to 5, and its coordinates run innermost first.
+// Rows must start on multiples of 16 bytes. Loads give zeros outside the tensor; stores skip it.
+CUtensorMap slab_map(const Tensor& tensor, int box_rows);
+
+}  // namespace warpmark::gpu
