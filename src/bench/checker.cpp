@@ -133,12 +133,20 @@ Verdict Checker::judge_values(size_t tensor, Check& check) const {
   raise(check.tolerance_used, found.worst_ratio);
   raise(check.absolute_tolerance, tolerance.absolute);
   raise(check.relative_tolerance, tolerance.relative);
-  if (found.bad == 0) return {};
+  raise(check.outlier_share, found.bad_share());
+  raise(check.allowed_outlier_share, tolerance.outliers.share);
+  if (found.passes(tolerance.outliers)) return {};
 
   const std::string worst =
       position_text(memory_.op().tensors[tensor].name, got, found.worst_index);
-  const std::string extent = fmt::format("{} of {} elements, in {} of {} rows", found.bad,
-                                         got.elements(), found.bad_rows, row_count(got));
+  std::string extent = fmt::format("{} of {} elements, in {} of {} rows", found.bad, got.elements(),
+                                   found.bad_rows, row_count(got));
+  if (tolerance.outliers.share > 0) {
+    extent += found.wild_rows > 0
+                  ? fmt::format("; {} too far off to count as outliers", found.wild_rows)
+                  : fmt::format("; {:.3g}% of those compared, where {:.3g}% may be outliers",
+                                100 * found.bad_share(), 100 * tolerance.outliers.share);
+  }
   if (found.unwritten == found.bad) {
     return {Status::kUnwritten, fmt::format("{} was never written ({})", worst, extent)};
   }

@@ -20,9 +20,11 @@ struct Scanner {
 };
 
 struct Comparison {
+  int64_t compared = 0;
   int64_t bad = 0;
   int64_t unwritten = 0;  // bad, and still poison
   int64_t bad_rows = 0;
+  int64_t wild_rows = 0;         // bad, and beyond what Outliers allows a row
   float max_absolute_error = 0;  // these two over finite errors
   float max_relative_error = 0;
   // The element furthest outside its allowance; the first of them in a tie.
@@ -31,6 +33,12 @@ struct Comparison {
   float worst_got = 0;
   float worst_want = 0;
   float worst_allowance = 0;  // negative in a row that the oracle left out
+
+  [[nodiscard]] double bad_share() const;
+
+  [[nodiscard]] bool passes(const Outliers& allowed) const {
+    return wild_rows == 0 && bad_share() <= allowed.share;
+  }
 };
 
 struct Expectation {

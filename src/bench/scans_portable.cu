@@ -51,14 +51,18 @@ struct CompareRows {
     return true;
   }
 
-  WARPMARK_HOST_DEVICE float absolute_tolerance(const float* want) const {
-    const auto absolute = static_cast<float>(expected.tolerance.absolute);
-    if (!expected.tolerance.scaled_to_row) return absolute;
+  WARPMARK_HOST_DEVICE float largest_in(const float* want) const {
     float row_max = 0;
     for (int64_t column = Team::lane(); column < got.width(); column += Team::size()) {
       if (std::isfinite(want[column])) row_max = fmaxf(row_max, fabsf(want[column]));
     }
-    return fminf(absolute, absolute * Team::max(row_max) + half_step);
+    return Team::max(row_max);
+  }
+
+  WARPMARK_HOST_DEVICE float absolute_tolerance(const float* want) const {
+    const auto absolute = static_cast<float>(expected.tolerance.absolute);
+    if (!expected.tolerance.scaled_to_row) return absolute;
+    return fminf(absolute, absolute * largest_in(want) + half_step);
   }
 
   // Infinite where the kinds differ. A finite value past the dtype's range may overflow.
@@ -68,12 +72,16 @@ struct CompareRows {
     return std::isfinite(value) && std::isfinite(want) ? fabsf(value - want) : INFINITY;
   }
 
+  WARPMARK_HOST_DEVICE bool is_known(int64_t row) const {
+    return expected.parts.contains(row / expected.rows_per_part);
+  }
+
   // Returns whether this lane found a bad element.
   WARPMARK_HOST_DEVICE bool compare_row(int64_t row, Comparison& found) const {
     const int64_t width = got.width();
     const int64_t offset = row_offset(got, row);
     const float* wants = &element_at<float>(expected.want, row * width);
-    const bool known = expected.parts.contains(row / expected.rows_per_part);
+    const bool known = is_known(row);
     const float absolute = known ? absolute_tolerance(wants) : 0;
     const int64_t bad_before = found.bad;
     for (int64_t column = Team::lane(); column < width; column += Team::size()) {
@@ -102,11 +110,35 @@ struct CompareRows {
     return found.bad > bad_before;
   }
 
+  // For a row with bad elements.
+  WARPMARK_HOST_DEVICE bool is_wild(int64_t row) const {
+    if (!is_known(row)) return true;
+    const int64_t offset = row_offset(got, row);
+    const float* wants = &element_at<float>(expected.want, row * got.width());
+    double error_squares = 0;
+    double want_squares = 0;
+    float largest_error = 0;
+    for (int64_t column = Team::lane(); column < got.width(); column += Team::size()) {
+      const float want = wants[column];
+      const float error = error_of(load(got, offset + column), want, 0);
+      largest_error = fmaxf(largest_error, error);
+      error_squares += double{error} * error;
+      want_squares += std::isfinite(want) ? double{want} * want : 0;
+    }
+    const Outliers& allowed = expected.tolerance.outliers;
+    const double row_limit = allowed.row_error * allowed.row_error * Team::sum(want_squares);
+    return Team::sum(error_squares) > row_limit ||
+           Team::max(largest_error) > allowed.element_error * largest_in(wants);
+  }
+
   WARPMARK_HOST_DEVICE void operator()(int64_t team) const {
     Comparison found;
     const int64_t rows = row_count(got);
     for (int64_t row = team; row < rows; row += teams) {
-      found.bad_rows += Team::max(compare_row(row, found) ? 1 : 0);
+      found.compared += is_known(row) ? got.width() : 0;
+      if (Team::max(compare_row(row, found) ? 1 : 0) == 0) continue;
+      ++found.bad_rows;
+      found.wild_rows += is_wild(row) ? 1 : 0;
     }
     found.bad = Team::sum(found.bad);
     found.unwritten = Team::sum(found.unwritten);
@@ -184,14 +216,20 @@ Comparison compare(const Scanner& scanner, const Tensor& got, const Expectation&
                          std::min(kMostTeams, row_count(got))};
   Comparison total;
   for (const Comparison& part : gather(scanner, body)) {
+    total.compared += part.compared;
     total.bad += part.bad;
     total.unwritten += part.unwritten;
     total.bad_rows += part.bad_rows;
+    total.wild_rows += part.wild_rows;
     total.max_absolute_error = std::max(total.max_absolute_error, part.max_absolute_error);
     total.max_relative_error = std::max(total.max_relative_error, part.max_relative_error);
     take_worst(total, part);
   }
   return total;
+}
+
+double Comparison::bad_share() const {
+  return static_cast<double>(bad) / static_cast<double>(std::max<int64_t>(compared, 1));
 }
 
 std::optional<int64_t> find_other_byte(const Scanner& scanner, const std::byte* memory,

@@ -32,6 +32,15 @@ struct ScalarArgument {
   std::optional<double> fallback;
 };
 
+// Elements that may miss their tolerance, for contracts where a last-bit difference can flip a
+// coarse code. The two bounds hold in every row that has any, so that a wholly wrong row still
+// fails.
+struct Outliers {
+  double share = 0;          // of the compared elements
+  double row_error = 0;      // the row's error over the row, both as Euclidean norms
+  double element_error = 0;  // an element's error over its row's largest magnitude
+};
+
 // An element passes when |got - want| <= absolute + relative * |want|.
 struct Tolerance {
   double absolute = 0.01;
@@ -39,6 +48,7 @@ struct Tolerance {
   // Shrinks `absolute` in a row whose largest value is under 1, so that zeros cannot pass for
   // small values. Turn it off for logarithms, where being near zero means nothing.
   bool scaled_to_row = true;
+  Outliers outliers;
 };
 
 // One tensor of one case. A default-constructed one is an optional tensor that is left out.

@@ -55,7 +55,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Conditions, sm_clock_mhz, memory_clock_mhz, t
                                    other_processes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Check, rows, compared_rows, calls, max_absolute_error,
                                    max_relative_error, tolerance_used, absolute_tolerance,
-                                   relative_tolerance)
+                                   relative_tolerance, outlier_share, allowed_outlier_share)
 // NOLINTEND
 
 // The members that are written and read as they are.

@@ -70,6 +70,8 @@ struct Check {
   double tolerance_used = 0;      // the worst error over its allowance
   double absolute_tolerance = 0;  // the largest among the outputs
   double relative_tolerance = 0;
+  double outlier_share = 0;  // of the compared elements, those outside the tolerance
+  double allowed_outlier_share = 0;
 };
 
 // Samples are spans: from the first start to the last end of a call's GPU work.
