@@ -42,6 +42,7 @@ target_link_libraries(warpmark_engine PUBLIC
   warpmark::kernels warpmark_cuda_runtime fmt::fmt nlohmann_json::nlohmann_json
   OpenMP::OpenMP_CXX OpenSSL::Crypto Threads::Threads ${CMAKE_DL_LIBS})
 target_precompile_headers(warpmark_engine PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp>")
+include(cmake/SourceDigest.cmake)
 warpmark_embed(warpmark_engine embedded_headers include warpmark/kernel.h)
 
 include(cmake/Index.cmake)

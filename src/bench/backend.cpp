@@ -6,6 +6,9 @@
 #include "core/build_config.hpp"
 
 namespace warpmark {
+
+const char* kernel_sources_digest();  // Written by cmake/SourceDigest.cmake.
+
 namespace {
 
 class TunedBackend : public Backend {
@@ -16,6 +19,7 @@ class TunedBackend : public Backend {
   }
 
   [[nodiscard]] std::string version() const override { return kVersion; }
+  [[nodiscard]] std::string source_digest() const override { return kernel_sources_digest(); }
 
   size_t workspace_bytes(const Call& shapes) override {
     return op_.workspace_bytes ? op_.workspace_bytes(shapes) : 0;
@@ -35,6 +39,7 @@ class PortableBackend : public Backend {
         scratch_bytes_(context.problem.reference_scratch_bytes) {}
 
   [[nodiscard]] std::string version() const override { return kVersion; }
+  [[nodiscard]] std::string source_digest() const override { return kernel_sources_digest(); }
   size_t workspace_bytes(const Call& /*shapes*/) override { return scratch_bytes_; }
 
   void call(const Call& call) override {

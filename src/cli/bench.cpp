@@ -5,8 +5,10 @@
 #include "bench/supervisor.hpp"
 #include "cli/bench_cases.hpp"
 #include "cli/bench_output.hpp"
+#include "cli/index_output.hpp"
 #include "cli/progress.hpp"
 #include "cli/worker.hpp"
+#include "index/recorder.hpp"
 
 namespace warpmark {
 namespace {
@@ -28,7 +30,9 @@ std::vector<Flag> run_flags() {
           {"device", kValue, "auto (default), cpu or cuda:N"},
           {"output_path", kValue, "also write a CSV file"},
           {"json", kSwitch, "print JSON Lines, a line for each case and backend"},
-          {"format", kValue, "print only this", {"table", "perf", "json"}}};
+          {"format", kValue, "print only this", {"table", "perf", "json"}},
+          index_flag(),
+          {"no-record", kSwitch, "keep the results out of the index"}};
 }
 
 // Sets the case's error if it turns out to be bad input.
@@ -72,11 +76,13 @@ int run_cases(BenchPlan& plan, BenchOutput& output) {
     if (caught_signal != 0) throw Interrupted{};
     progress.draw();
   });
+  index::Recorder recorder(plan.flags.text("index"));
   int status = kExitFine;
   for (PlannedCase& planned : plan.cases) {
     const CaseRuns runs = run_case(supervisor, planned);
     progress.erase();
     progress.advance();
+    if (!plan.flags.has("no-record")) recorder.record(runs);
     output.add(planned, runs);
     status = std::max(status, exit_status(planned, runs));
   }

@@ -16,6 +16,7 @@
   SUBCOMMAND(search, "find the fastest recorded results") \
   SUBCOMMAND(show, "show a run, an implementation or an operation") \
   SUBCOMMAND(records, "list the best result of each comparison group") \
+  SUBCOMMAND(rerun, "measure a recorded run again") \
   SUBCOMMAND(import, "add results to the index") \
   SUBCOMMAND(export, "write the index as a catalog") \
   SUBCOMMAND(manifest, "check manifests and print their digests") \

@@ -146,15 +146,18 @@ Verdict judge_rerun(Index& index, std::int64_t run, std::int64_t rerun) {
   const Document before = index.first(sql, {run});
   const Document after = index.first(sql, {rerun});
   const std::string& status = text_at(after, "status");
+  const auto result_of = [](const Document& side) {
+    return text_at(side, "status") == "passed" ? format_measurement(side) : text_at(side, "status");
+  };
+  const std::string figures = fmt::format("{}, against {}", result_of(after), result_of(before));
   for (const auto& [part, value] : members_of(field(before, "setup"))) {
     // A run that failed was never timed, so it says little about its protocol.
     if (value == member(field(after, "setup"), part) || (part == "protocol" && status != "passed"))
       continue;
-    return {"not_comparable", fmt::format("the {} is not the same", part)};
+    return {"not_comparable", fmt::format("the {} is not the same; {}", part, figures)};
   }
   if (status != "passed" || text_at(before, "status") != "passed") {
-    return {status == text_at(before, "status") ? "reproduced" : "could_not_reproduce",
-            fmt::format("{}, against {}", status, text_at(before, "status"))};
+    return {status == text_at(before, "status") ? "reproduced" : "could_not_reproduce", figures};
   }
   const auto bound = [](const Document& side, const char* name) {
     return number_at(side, name).value_or(required_number(side, "value"));
@@ -163,8 +166,7 @@ Verdict judge_rerun(Index& index, std::int64_t run, std::int64_t rerun) {
   const bool overlap =
       bound(before, "low") <= bound(after, "high") && bound(after, "low") <= bound(before, "high");
   return {overlap || std::abs(change) <= kRerunTolerance ? "reproduced" : "could_not_reproduce",
-          fmt::format("{}, against {} ({:+.1f}%)", format_measurement(after),
-                      format_measurement(before), 100 * change)};
+          fmt::format("{} ({:+.1f}%)", figures, 100 * change)};
 }
 
 bool store_rerun(Index& index, std::int64_t run, std::int64_t rerun, const Verdict& verdict,

@@ -117,8 +117,8 @@ TEST(Licences, MustBeSpdxExpressions) {
 TEST(Deployability, NamesEachObstacle) {
   const auto assess = [](const std::string& install) {
     return assess_deployability(parse_strict_json(
-        R"({"source": {}, "licensing": {"declared": "mit"}, "buildVariants": [{"install": )" +
-        install + "}]}"));
+        R"({"spec": {"source": {"contentDigest": ""}, "licensing": {"declared": "mit"}, "buildVariants": [{"install": )" +
+        install + "}]}}"));
   };
   EXPECT_THAT(assess_deployability(object_of({})).obstacles,
               ElementsAre("NO_PUBLIC_SOURCE", "NO_INSTALL_RECIPE", "LICENSE_UNKNOWN"));

@@ -128,36 +128,61 @@ std::string add_workload(Session& session, const Manifest& operation, const Oper
                                   object_of({{"comparator", kComparator}}), joined(notable, ", ")));
 }
 
-std::string add_implementation(Session& session, const Manifest& operation, const Document& line) {
+// The flag that makes other code out of the same source, if the command has one.
+std::string build_variant(const std::vector<std::string>& command, bool is_ours) {
+  constexpr std::string_view kFlags = "--kernel_flags";
+  for (std::size_t i = 0; i < command.size(); ++i) {
+    if (is_ours && command[i] == "--batch_invariant") return "batch-invariant";
+    if (is_ours || !command[i].starts_with(kFlags)) continue;
+    return command[i] == kFlags && i + 1 < command.size()
+               ? command[i + 1]
+               : command[i].substr(command[i].find('=') + 1);
+  }
+  return "";
+}
+
+std::string add_implementation(Session& session, const Manifest& operation, const Document& line,
+                               const std::string& kernel_text) {
   const std::string& backend = required_text(line, "backend");
   const bool is_ours = backend == "warpmark" || backend == "portable";
-  const std::string& given_version = text_at(line, "backend_version");
-  const std::string& version =
-      given_version.empty() && is_ours ? text_at(line, "environment.warpmark") : given_version;
-  const std::string& digest = text_at(line, "source_digest");
-  const std::string name = std::filesystem::path(backend).filename().string();
-  const bool is_file = !is_ours && !digest.empty();
-  const char* language = is_ours || name.ends_with(".cu") ? "cuda"
-                         : name.ends_with(".py")          ? "python"
-                                                          : "unknown";
+  const Document digest = unless_empty(text_at(line, "source_digest"));
+  const std::string name =
+      first_characters(std::filesystem::path(backend).filename().string(), 200);
+  const std::map<std::string, const char*> languages = {
+      {".cu", "cuda"}, {".cpp", "cpp"}, {".py", "python"}};
+  const auto known =
+      languages.find(is_ours ? ".cu" : std::filesystem::path(name).extension().string());
+
+  const std::string variant =
+      digest.is_null() ? "" : build_variant(strings_of(field(line, "command")), is_ours);
+
+  // The copy is named by a label, so that the digest is the same for an index that has no copy.
+  Document metadata = metadata_of(name + "-" + operation.name(),
+                                  variant.empty() ? name : name + " (" + variant + ")");
+  if (const Document copy = mirror_source(session, name, kernel_text, {}); !copy.is_null()) {
+    put(metadata, "labels", object_of({{"mirror", field(copy, "contentDigest")}}));
+  }
   const Manifest implementation(
-      ManifestKind::kImplementation, metadata_of(name + "-" + operation.name(), name),
+      ManifestKind::kImplementation, std::move(metadata),
       sparse_object(
           {{"projectRevision",
-            sparse_object({{"version", unless_empty(first_characters(version, 100))}})},
+            sparse_object(
+                {{"version", unless_empty(first_characters(text_at(line, "backend_version"), 100))},
+                 {"treeDigest", digest}})},
            {"operation", object_of({{"specDigest", operation.digest()}})},
            {"callable",
-            object_of({{"language", language}, {"symbol", first_characters(name, 200)}})},
+            sparse_object(
+                {{"language", known == languages.end() ? "unknown" : known->second},
+                 {"path", name},
+                 {"symbol", variant.empty() ? nullptr
+                                            : Value(slug_of(variant) + "-" +
+                                                    short_digest(digest_of_bytes(variant)))}})},
            {"support",
             object_of({{"hardwareArchitectures", array_of({})}, {"dtypes", array_of({})}})},
-           {"source", digest.empty()
-                          ? Document()
-                          : sparse_object({{"contentDigest", digest},
-                                           {"fileName", is_file ? Value(first_characters(name, 200))
-                                                                : nullptr}})},
+           {"source",
+            is_ours && !digest.is_null() ? object_of({{"contentDigest", digest}}) : Document()},
            {"licensing", sparse_object({{"declared", is_ours ? Value("Apache-2.0") : nullptr}})}}));
-  return session.add(implementation,
-                     {.project = is_ours ? "warpmark" : first_characters(name, 200)});
+  return session.add(implementation, {.project = is_ours ? "warpmark" : name});
 }
 
 // The harness's version is left out, so that results rank across releases.
@@ -250,9 +275,11 @@ Document work_of(const Document& line) {
 }  // namespace
 
 std::optional<std::string> add_bench_line(Session& session, const Document& line,
-                                          const std::string& source) {
+                                          const std::string& origin,
+                                          const std::string& kernel_text) {
   const std::string& status = required_text(line, "status");
-  if (status == "skipped") return std::nullopt;
+  const bool never_started = status != "passed" && text_at(line, "environment.device").empty();
+  if (status == "skipped" || never_started) return std::nullopt;
   const std::string& routine = required_text(line, "routine");
   const std::string& backend = required_text(line, "backend");
   const std::string observed_at = normalized_instant(required_text(line, "started_at"));
@@ -269,7 +296,7 @@ std::optional<std::string> add_bench_line(Session& session, const Document& line
        metadata_of(backend + "-" + routine, backend + " · " + routine, text_at(line, "case_tag")),
        sparse_object(
            {{"workloadDigest", add_workload(session, operation, op, line)},
-            {"implementationDigest", add_implementation(session, operation, line)},
+            {"implementationDigest", add_implementation(session, operation, line, kernel_text)},
             {"protocolDigest", session.add(protocol_of(required(line, "protocol")))},
             {"environmentDigest", session.add(environment_of(required(line, "environment")))},
             {"status", status_of(status)},
@@ -283,7 +310,7 @@ std::optional<std::string> add_bench_line(Session& session, const Document& line
             {"timing", passed ? timing_of(line, stored) : Document()},
             {"measurements", passed ? work_of(line) : Document()},
             {"evidence", passed ? Document() : object_of({{"logs", stored}})}})},
-      {.source = source});
+      {.source = origin});
 }
 
 }  // namespace warpmark::formats

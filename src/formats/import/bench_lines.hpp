@@ -9,9 +9,10 @@
 
 namespace warpmark::formats {
 
-// Gives the run's digest, or nothing for a case that was skipped. The line itself is stored as the
+// Gives the run's digest, or nothing for a case that did not run. The line itself is stored as the
 // run's raw samples, or for a failed run as its log.
 std::optional<std::string> add_bench_line(Session& session, const Document& line,
-                                          const std::string& source);
+                                          const std::string& origin,
+                                          const std::string& kernel_text = {});
 
 }  // namespace warpmark::formats

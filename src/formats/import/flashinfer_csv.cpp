@@ -188,6 +188,11 @@ bool read_flashinfer_csv(Session& session, std::string_view text) {
     }
   }
   if (header.empty()) return false;
+  if (std::ranges::count(header, "median_us") > 0) {
+    session.pass_over(
+        "warpmark's own CSV has no samples: import the lines of `bench --json` instead");
+    return true;
+  }
 
   const Manifest environment = environment_of(session, rows);
   const std::string observed_at = time_of_file(session.file);

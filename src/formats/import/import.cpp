@@ -181,7 +181,7 @@ class Importer {
         return kernelbot_.read_submissions(item);
       default:
         if (!add_bench_line(session_, item, session_.chosen_source(kBenchLinesSource)))
-          session_.pass_over("the case was skipped, not measured");
+          session_.pass_over("the case did not run");
     }
   }
 

@@ -7,6 +7,7 @@
 #include "index/policy/spdx_identifiers.hpp"
 #include "run/manifest/document.hpp"
 #include "run/manifest/names.hpp"
+#include "run/shell_words.hpp"
 
 namespace warpmark::index {
 namespace {
@@ -37,10 +38,12 @@ std::optional<std::string> command_of(const Document& install) {
   };
   const std::string& kind = text_at(install, "kind");
   if (text_at(install, kind == "git" ? "repository" : "package").empty()) return std::nullopt;
+  using Words = std::vector<std::string>;
   if (kind == "git")
-    return shell_join({"pip", "install", "git+" + with("repository", "@", "commit")});
-  if (kind == "pip") return shell_join({"pip", "install", with("package", "==", "version")});
-  if (kind == "container") return shell_join({"docker", "pull", with("package", ":", "version")});
+    return join_words(Words{"pip", "install", "git+" + with("repository", "@", "commit")});
+  if (kind == "pip") return join_words(Words{"pip", "install", with("package", "==", "version")});
+  if (kind == "container")
+    return join_words(Words{"docker", "pull", with("package", ":", "version")});
   return std::nullopt;
 }
 
@@ -84,15 +87,21 @@ std::optional<std::string> spdx_expression(std::string_view text) {
   return depth == 0 && RE2::FullMatch(letters, kGrammar) ? std::optional(corrected) : std::nullopt;
 }
 
-Deployability assess_deployability(const Document& spec) {
+const Document& source_file_digest(const Document& implementation) {
+  const Document& own = field(implementation, "spec.source.contentDigest");
+  return own.is_null() ? field(implementation, "metadata.labels.mirror") : own;
+}
+
+Deployability assess_deployability(const Document& implementation) {
+  const Document& spec = field(implementation, "spec");
   static const RE2 kPermissive(R"(Apache-2\.0|MIT|BSD-[23]-Clause|ISC|Zlib|BSL-1\.0)");
   Deployability result;
   const std::string& concluded = text_at(spec, "licensing.concluded");
   result.license =
       spdx_expression(concluded.empty() ? text_at(spec, "licensing.declared") : concluded);
   result.permissive = result.license && RE2::FullMatch(*result.license, kPermissive);
-  result.source_available =
-      !field(spec, "source").is_null() || !field(spec, "projectRevision.repository").is_null();
+  result.source_available = !source_file_digest(implementation).is_null() ||
+                            !field(spec, "projectRevision.repository").is_null();
   if (const auto& variants = items_of(field(spec, "buildVariants")); !variants.empty()) {
     result.install_kind = text_at(variants[0], "install.kind");
     result.install_command = command_of(field(variants[0], "install"));

@@ -27,6 +27,8 @@ struct Deployability {
   std::vector<std::string> obstacles;
 };
 
-Deployability assess_deployability(const Document& implementation_spec);
+Deployability assess_deployability(const Document& implementation);
+// The digest of an implementation's source file, which its `mirror` label may stand in for.
+const Document& source_file_digest(const Document& implementation);
 
 }  // namespace warpmark::index

@@ -27,6 +27,8 @@ namespace {
 
 [[noreturn]] void fail(sqlite3* connection) {
   const char* file = sqlite3_db_filename(connection, "main");
+  if (sqlite3_errcode(connection) == SQLITE_NOTADB)
+    throw InputError(fmt::format("{} is not a warpmark index", file));
   throw StorageError(
       fmt::format("index {}: {}", file != nullptr ? file : "", sqlite3_errmsg(connection)),
       sqlite3_errcode(connection) == SQLITE_BUSY);

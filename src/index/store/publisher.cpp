@@ -151,7 +151,7 @@ std::int64_t Publisher::add_implementation(const Manifest& manifest, const Listi
   if (index_.integer("SELECT 1 FROM implementations WHERE slug = ?", {slug})) {
     slug += "-" + short_digest(manifest.digest(), 12);
   }
-  const Deployability use = assess_deployability(spec);
+  const Deployability use = assess_deployability(manifest.document());
   return index_.insert(
       "INSERT INTO implementations (id, digest, slug, name, project, operation, revision, language,"
       " license_declared, license_concluded, license_permissive, source_digest, source_available,"
@@ -168,7 +168,7 @@ std::int64_t Publisher::add_implementation(const Manifest& manifest, const Listi
        field(spec, "licensing.declared"),
        use.license,
        use.permissive,
-       field(spec, "source.contentDigest"),
+       source_file_digest(manifest.document()),
        use.source_available,
        use.install_kind,
        use.install_command,

@@ -90,11 +90,11 @@ Document diff_of(Index& index, std::int64_t key, const std::string& content) {
   return diff;
 }
 
-Document source_code_of(Index& index, std::int64_t key, const Document& spec,
+Document source_code_of(Index& index, std::int64_t key, const Document& manifest,
                         const Document& origin, bool include_source) {
   const Document file = index.first(
       "SELECT media_type, license, uri, content FROM artifacts WHERE digest = ? AND is_stored",
-      {field(spec, "source.contentDigest")});
+      {source_file_digest(manifest)});
   if (file.is_null()) return nullptr;
   const std::string& content = text_at(file, "content");
   const Document& credit = field(origin, "attribution");
@@ -102,7 +102,9 @@ Document source_code_of(Index& index, std::int64_t key, const Document& spec,
   const bool named_by_source =
       text_at(file, "license").starts_with("LicenseRef-") && !field(origin, "license").is_null();
   Document code = object_of(
-      {{"fileName", field(spec, "source.fileName")},
+      {{"fileName",
+        field(manifest, field(manifest, "spec.source").is_null() ? "spec.callable.path"
+                                                                 : "spec.source.fileName")},
        {"language", name_of(language_of_media_type(text_at(file, "media_type")))},
        {"lineCount", std::count(content.begin(), content.end(), '\n') + 1},
        {"license", field(named_by_source ? origin : file, "license")},
@@ -126,9 +128,9 @@ Document implementation_view(Index& index, std::string_view implementation, bool
   const Document manifest = field(view, "manifest");
   const Document& spec = field(manifest, "spec");
   const Document& revision = field(spec, "projectRevision");
-  const Deployability use = assess_deployability(spec);
+  const Deployability use = assess_deployability(manifest);
   const Document origin = index.first(kOriginSql, {key, field(manifest, "metadata.labels.source")});
-  Document code = source_code_of(index, key, spec, origin, include_source);
+  Document code = source_code_of(index, key, manifest, origin, include_source);
 
   Document url = field(revision, "repository");
   if (const auto& references = items_of(field(manifest, "metadata.sourceRefs"));
@@ -180,7 +182,7 @@ Document implementation_view(Index& index, std::string_view implementation, bool
        {"techniques",
         index.all(
             "SELECT trait, value, line, evidence FROM techniques WHERE artifact = ? ORDER BY trait",
-            {field(spec, "source.contentDigest")})},
+            {source_file_digest(manifest)})},
        {"illustrative", is_illustrative(manifest)}});
   put(view, {{"limitations", limitations_of(view, use)}, {"sourceCode", std::move(code)}});
   return view;

@@ -9,6 +9,7 @@
 #include "index/views.hpp"
 #include "run/manifest/names.hpp"
 #include "run/manifest/parse.hpp"
+#include "run/shell_words.hpp"
 
 namespace warpmark::index {
 namespace {
@@ -128,7 +129,7 @@ void add_bench_line(Index& index, Document& view, const Document& spec) {
   std::vector<std::string> notes = strings_of(field(line, "notes"));
   if (!text_at(line, "message").empty()) notes.push_back(text_at(line, "message"));
   put(view, {{"samplesNs", unless_empty(std::move(samples))},
-             {"command", arguments.empty() ? nullptr : Value("warpmark " + shell_join(arguments))},
+             {"command", arguments.empty() ? nullptr : Value("warpmark " + join_words(arguments))},
              {"notes", notes}});
 }
 

@@ -63,15 +63,9 @@ std::string spaced_words(std::string_view text) {
   return " " + joined(words_of(text), " ") + " ";
 }
 
-std::string shell_join(const std::vector<std::string>& words) {
-  static const RE2 kPlain(R"([\w@%+=:,./-]+)");
-  std::vector<std::string> quoted = words;
-  for (std::string& word : quoted) {
-    if (RE2::FullMatch(word, kPlain)) continue;
-    RE2::GlobalReplace(&word, "'", R"('"'"')");
-    word = "'" + word + "'";
-  }
-  return joined(quoted, " ");
+bool is_utf8_text(std::string_view text) {
+  static const RE2 kText(R"([^\x00]*)");
+  return RE2::FullMatch(text, kText);
 }
 
 std::string folded(std::string_view text) {

@@ -24,8 +24,8 @@ std::string folded(std::string_view text);
 std::string slug_of(std::string_view text);
 // "Fused-Add" gives "fused_add".
 std::string token_of(std::string_view text);
-// The words as a POSIX shell command line.
-std::string shell_join(const std::vector<std::string>& words);
+// Valid UTF-8 with no NUL.
+bool is_utf8_text(std::string_view text);
 // Lengths are in Unicode code points.
 std::size_t character_count(std::string_view text);
 std::string first_characters(std::string_view text, std::size_t count);

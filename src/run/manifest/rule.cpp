@@ -68,7 +68,6 @@ void check_child(const Rule& rule, Document& value, std::string_view name) {
 }
 
 void check_text(const Rule& rule, const std::string& text) {
-  static const RE2 kUtf8(R"((?s)[^\x00]*)");
   const std::size_t length = character_count(text);
   if (static_cast<double>(length) > rule.maximum) {
     throw Violation{fmt::format("is longer than {} characters", rule.maximum)};
@@ -76,7 +75,7 @@ void check_text(const Rule& rule, const std::string& text) {
   if (rule.pattern && !RE2::FullMatch(text, *rule.pattern)) {
     throw Violation{fmt::format("must be {}, not \"{:.80}\"", rule.meaning, text)};
   }
-  if (!rule.pattern && !RE2::FullMatch(text, kUtf8)) throw Violation{"must be UTF-8 text"};
+  if (!rule.pattern && !is_utf8_text(text)) throw Violation{"must be UTF-8 text"};
 }
 
 const std::string& text_of(const Document& value) {
