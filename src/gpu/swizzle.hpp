@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "core/host_device.hpp"
+
 namespace warpmark::gpu {
 
 inline constexpr int kChunkBytes = 16;
@@ -12,11 +14,8 @@ inline constexpr int kSlabRowChunks = kSlabRowBytes / kChunkBytes;
 // A tile of `rows` rows is cut into slabs 128 bytes wide, stored one after another. Within a slab
 // row, the number of each 16-byte chunk is XORed with the row number modulo 8, so that one chunk
 // of eight consecutive rows covers all 32 banks. Returns the byte offset of a row's chunk.
-#ifdef __CUDACC__
-__host__ __device__
-#endif
-    constexpr uint32_t
-    swizzled_offset(uint32_t rows, uint32_t row, uint32_t chunk) {
+WARPMARK_HOST_DEVICE constexpr uint32_t swizzled_offset(uint32_t rows, uint32_t row,
+                                                        uint32_t chunk) {
   const uint32_t slab = chunk / kSlabRowChunks;
   return (slab * rows + row) * kSlabRowBytes + (chunk ^ row) % kSlabRowChunks * kChunkBytes;
 }

@@ -28,11 +28,29 @@ struct alignas(1024) SwizzledTile {
     return ptx::shared_address(storage) + swizzled_offset(kRows, row, column / kChunkColumns);
   }
 
-  // A lane's address for ldmatrix or stmatrix on the 16 x 16 block at (row, column), in the order
-  // of mma.sync's A operand. Loaded transposed, it gives the B operands of two 8-column blocks.
+  // A lane's address for ldmatrix or stmatrix on the 16 x 16 block at (row, column), multiples of 8
+  // and 16, in the order of mma.sync's A operand. Loaded transposed, it gives the B operands of two
+  // 8-column blocks.
   __device__ __forceinline__ uint32_t fragment_address(uint32_t row, uint32_t column,
                                                        uint32_t lane) const {
-    return address(row + lane % 16, column + lane / 16 * kChunkColumns);
+    return ptx::shared_address(storage) + block_offset(row, column, fragment_offset(lane));
+  }
+
+  // A lane's part of fragment_address().
+  __device__ __forceinline__ static uint32_t fragment_offset(uint32_t lane) {
+    return swizzled_offset(kRows, lane % 16, lane / 16);
+  }
+
+  // The same for the B operands of two 8-row blocks, loaded without transposing.
+  __device__ __forceinline__ static uint32_t row_pair_offset(uint32_t lane) {
+    return swizzled_offset(kRows, lane % 8 + lane / 16 * 8, lane / 8 % 2);
+  }
+
+  // Moves a lane's offset by whole blocks. With constants it costs one XOR at most.
+  __device__ __forceinline__ static uint32_t block_offset(uint32_t row, uint32_t column,
+                                                          uint32_t lane_offset) {
+    return (lane_offset ^ (column % kSlabColumns * 2)) + row * kSlabRowBytes +
+           column / kSlabColumns * kSlabBytes;
   }
 
   // The wgmma operand that sums over 16 columns from `column` (a multiple of 16), and takes its M

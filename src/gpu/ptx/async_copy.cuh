@@ -30,6 +30,11 @@ __device__ __forceinline__ void wait_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPendingGroups) : "memory");
 }
 
+// A thread must not exit while its copies, or the arrivals that follow them, are under way.
+__device__ __forceinline__ void wait_for_all_copies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
 // Arrives on an mbarrier once all of this thread's earlier copies have landed. The arrival is one
 // of those that the barrier was initialised to expect.
 __device__ __forceinline__ void arrive_after_copies(uint32_t barrier_address) {

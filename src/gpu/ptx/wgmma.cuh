@@ -1,6 +1,6 @@
 // The warpgroup-wide asynchronous matrix product (wgmma; sm_90a only):
 //
-//     D[64 x N] (+)= A[64 x 16] B[16 x N],    N = 16, 32, 64, 128 or 256
+//     D[64 x N] (+)= A[64 x 16] B[16 x N],    N = 16, 32, 48, 64, 128 or 256
 //
 // N follows from the accumulator's size, N / 2 floats a thread. Warp w of the warpgroup holds rows
 // 16 w to 16 w + 15, and d[4 j] to d[4 j + 3] are mma.sync's accumulator for columns 8 j to
@@ -57,9 +57,10 @@ __device__ __forceinline__ void pin_registers(uint32_t (&registers)[kCount]) {
 #define WARPMARK_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define WARPMARK_NAMES_16 WARPMARK_NAMES_8 \
   ", %8, %9, %10, %11, %12, %13, %14, %15"
-#define WARPMARK_NAMES_32 WARPMARK_NAMES_16 \
-  ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29" \
-  ", %30, %31"
+#define WARPMARK_NAMES_24 WARPMARK_NAMES_16 \
+  ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define WARPMARK_NAMES_32 WARPMARK_NAMES_24 \
+  ", %24, %25, %26, %27, %28, %29, %30, %31"
 #define WARPMARK_NAMES_64 WARPMARK_NAMES_32 \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45" \
   ", %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59" \
@@ -74,6 +75,7 @@ __device__ __forceinline__ void pin_registers(uint32_t (&registers)[kCount]) {
 #define WARPMARK_BIND_4(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3])
 #define WARPMARK_BIND_8(i) WARPMARK_BIND_4(i), WARPMARK_BIND_4((i) + 4)
 #define WARPMARK_BIND_16(i) WARPMARK_BIND_8(i), WARPMARK_BIND_8((i) + 8)
+#define WARPMARK_BIND_24(i) WARPMARK_BIND_16(i), WARPMARK_BIND_8((i) + 16)
 #define WARPMARK_BIND_32(i) WARPMARK_BIND_16(i), WARPMARK_BIND_16((i) + 16)
 #define WARPMARK_BIND_64(i) WARPMARK_BIND_32(i), WARPMARK_BIND_32((i) + 32)
 #define WARPMARK_BIND_128(i) WARPMARK_BIND_64(i), WARPMARK_BIND_64((i) + 64)
@@ -110,6 +112,7 @@ __device__ __forceinline__ void pin_registers(uint32_t (&registers)[kCount]) {
 // wgmma<T>(d, a, b, accumulate), where `a` is a descriptor or four registers.
 WARPMARK_WGMMA_BOTH_TYPES(16, 8, 8, 9, 10, 11, 12, 13, 14)
 WARPMARK_WGMMA_BOTH_TYPES(32, 16, 16, 17, 18, 19, 20, 21, 22)
+WARPMARK_WGMMA_BOTH_TYPES(48, 24, 24, 25, 26, 27, 28, 29, 30)
 WARPMARK_WGMMA_BOTH_TYPES(64, 32, 32, 33, 34, 35, 36, 37, 38)
 WARPMARK_WGMMA_BOTH_TYPES(128, 64, 64, 65, 66, 67, 68, 69, 70)
 WARPMARK_WGMMA_BOTH_TYPES(256, 128, 128, 129, 130, 131, 132, 133, 134)
@@ -120,11 +123,13 @@ WARPMARK_WGMMA_BOTH_TYPES(256, 128, 128, 129, 130, 131, 132, 133, 134)
 #undef WARPMARK_BIND_4
 #undef WARPMARK_BIND_8
 #undef WARPMARK_BIND_16
+#undef WARPMARK_BIND_24
 #undef WARPMARK_BIND_32
 #undef WARPMARK_BIND_64
 #undef WARPMARK_BIND_128
 #undef WARPMARK_NAMES_8
 #undef WARPMARK_NAMES_16
+#undef WARPMARK_NAMES_24
 #undef WARPMARK_NAMES_32
 #undef WARPMARK_NAMES_64
 #undef WARPMARK_NAMES_128

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/host_device.hpp"
+#include "gpu/fast_divisor.hpp"
+#include "gpu/lanes.hpp"
+
+namespace warpmark::gpu {
+
+// Finds a request's keys in a paged cache, from either form of PagedKeys: page lists packed end to
+// end with offsets, or the rows of a block table.
+struct PageTable {
+  const int32_t* pages = nullptr;
+  const int32_t* offsets = nullptr;  // null for a block table
+  // A request has `counts` keys, plus `keys_a_page` for each page but its last. So the counts are
+  // whole lengths if keys_a_page is 0, and else the last pages' lengths; null means full pages.
+  const int32_t* counts = nullptr;
+  int keys_a_page = 1;
+  int row_stride = 0;  // of a block table
+  int entries = 0;     // that may be read from `pages`, used or not
+  FastDivisor page_size;
+
+  struct List {
+    int first_entry;
+    int keys;
+  };
+
+  // One formula for all forms, so that its loads go out together.
+  [[nodiscard]] WARPMARK_HOST_DEVICE List list_of(int request) const {
+    const int begin = offsets != nullptr ? offsets[request] : request * row_stride;
+    const int end = offsets != nullptr ? offsets[request + 1] : 0;
+    const int count = counts != nullptr ? counts[request] : keys_a_page;
+    return {begin, larger((end - begin - 1) * keys_a_page + count, 0)};
+  }
+
+  // The entry that names a key's page.
+  [[nodiscard]] WARPMARK_HOST_DEVICE const int32_t* entry_of(int first_entry, int key) const {
+    return pages + (first_entry + page_size.quotient(key));
+  }
+
+  [[nodiscard]] WARPMARK_HOST_DEVICE int slot_of(int key) const { return page_size.remainder(key); }
+};
+
+}  // namespace warpmark::gpu

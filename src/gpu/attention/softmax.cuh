@@ -1,0 +1,150 @@
+// Online softmax in base 2. Scores arrive multiplied by sm_scale * log2(e), and masked ones are
+// -inf.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "gpu/half_types.cuh"
+#include "gpu/ptx/fast_math.cuh"
+
+namespace warpmark::gpu {
+
+// What a row's scores are measured from. A row that has seen no key uses 0, as -inf - -inf is NaN.
+__device__ __forceinline__ float softmax_origin(float maximum) {
+  return maximum == -INFINITY ? 0.0F : maximum;
+}
+
+// A row's "maximum" need only keep its weights in range, so it moves only when a score passes it by
+// this much. Most steps then need no search across lanes.
+__device__ __forceinline__ bool outgrows(float maximum, float score) {
+  constexpr float kHeadroom = 8;
+  return score > maximum + kHeadroom;
+}
+
+__device__ __forceinline__ float next_maximum(float maximum, float largest_score) {
+  return outgrows(maximum, largest_score) ? largest_score : maximum;
+}
+
+// The factor that carries sums over to a new maximum. Sums under a maximum of -inf are still 0.
+__device__ __forceinline__ float rescale_factor(float old_maximum, float new_maximum) {
+  return ptx::exp2_approx(old_maximum == -INFINITY ? 0.0F : old_maximum - new_maximum);
+}
+
+// 1 / sum, or 0 for a row with no keys.
+__device__ __forceinline__ float normaliser(float sum) {
+  return sum == 0.0F ? 0.0F : ptx::reciprocal_approx(sum);
+}
+
+__device__ __forceinline__ float log_sum_exp(float maximum, float sum) {
+  return maximum + ptx::log2_approx(sum);
+}
+
+// A thread's part of an accumulator has two rows, 8 apart: element i is in row (i / 2) % 2.
+template <int kCount>
+__device__ __forceinline__ void scale_rows(float (&accumulator)[kCount], float2 factors) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) accumulator[i] *= i / 2 % 2 == 0 ? factors.x : factors.y;
+}
+
+__device__ __forceinline__ bool any_row_rescales(float2 factors) {
+  return __any_sync(~0U, factors.x != 1.0F || factors.y != 1.0F);
+}
+
+// The softmax of a thread's two accumulator rows, each of which lies in four neighbouring lanes.
+// Any origin gives the same result while no weight overflows. So a step first tries the maxima that
+// it has, with no search, shuffle or rescaling, and looks for new ones only if a weight came out
+// too large.
+class RowPairSoftmax {
+ public:
+  // Turns unscaled scores into the A operands of P V, one for 16 keys. Each row sees its first
+  // `visible` keys. Returns whether the warp must scale its output so far, by `factors`.
+  template <HalfType T, int kCount>
+  __device__ __forceinline__ bool weigh(float (&scores)[kCount], float scale, int2 visible,
+                                        uint32_t (&weights)[kCount / 8][4], float2& factors) {
+    factors = {1.0F, 1.0F};
+    float2 sums;
+    if (__all_sync(~0U, min(visible.x, visible.y) >= 2 * kCount && maximum_[0] != -INFINITY)) {
+      sums = exponentiate<T>(scores, scale, {maximum_[0], maximum_[1]}, weights);
+      if (__all_sync(~0U, sums.x + sums.y <= kLargestWeight)) {
+        sum_[0] += sums.x;
+        sum_[1] += sums.y;
+        return false;
+      }
+    }
+    const float2 largest = scale_and_mask(scores, scale, visible);
+    factors = {raise_maximum(0, largest.x), raise_maximum(1, largest.y)};
+    sums = exponentiate<T>(scores, 1, {softmax_origin(maximum_[0]), softmax_origin(maximum_[1])},
+                           weights);
+    sum_[0] = fmaf(sum_[0], factors.x, sums.x);
+    sum_[1] = fmaf(sum_[1], factors.y, sums.y);
+    return any_row_rescales(factors);
+  }
+
+  // Adds up the four lanes' sums. Call it once, after the last step.
+  __device__ __forceinline__ void finish() {
+#pragma unroll
+    for (float& sum : sum_) {
+      sum += __shfl_xor_sync(~0U, sum, 1);
+      sum += __shfl_xor_sync(~0U, sum, 2);
+    }
+  }
+
+  __device__ __forceinline__ float2 normalisers(float output_scale) const {
+    return {normaliser(sum_[0]) * output_scale, normaliser(sum_[1]) * output_scale};
+  }
+
+  __device__ __forceinline__ float2 log_sums() const {
+    return {log_sum_exp(maximum_[0], sum_[0]), log_sum_exp(maximum_[1], sum_[1])};
+  }
+
+ private:
+  static constexpr float kLargestWeight = 32768;  // fits float16
+
+  // Returns this lane's largest scores.
+  template <int kCount>
+  __device__ __forceinline__ static float2 scale_and_mask(float (&scores)[kCount], float scale,
+                                                          int2 visible) {
+    const int first_column = threadIdx.x % 4 * 2;
+    const int limits[2] = {visible.x - first_column, visible.y - first_column};
+    float largest[2] = {-INFINITY, -INFINITY};
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const int row = i / 2 % 2;
+      scores[i] = i / 4 * 8 + i % 2 < limits[row] ? scores[i] * scale : -INFINITY;
+      largest[row] = fmaxf(largest[row], scores[i]);
+    }
+    return {largest[0], largest[1]};
+  }
+
+  // Returns this lane's sums.
+  template <HalfType T, int kCount>
+  __device__ __forceinline__ static float2 exponentiate(const float (&scores)[kCount], float scale,
+                                                        float2 origins,
+                                                        uint32_t (&weights)[kCount / 8][4]) {
+    float sums[2];
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2) {
+      const int row = i / 2 % 2;
+      const float origin = row == 0 ? origins.x : origins.y;
+      const float low = ptx::exp2_approx(fmaf(scores[i], scale, -origin));
+      const float high = ptx::exp2_approx(fmaf(scores[i + 1], scale, -origin));
+      sums[row] = i < 4 ? low + high : sums[row] + (low + high);
+      weights[i / 8][i / 2 % 4] = pack_pair<T>(low, high);
+    }
+    return {sums[0], sums[1]};
+  }
+
+  __device__ __forceinline__ float raise_maximum(int row, float largest) {
+    largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, 1));
+    largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, 2));
+    const float old = maximum_[row];
+    maximum_[row] = next_maximum(old, largest);
+    return rescale_factor(old, maximum_[row]);
+  }
+
+  float maximum_[2] = {-INFINITY, -INFINITY};
+  float sum_[2] = {};
+};
+
+}  // namespace warpmark::gpu

@@ -1,0 +1,36 @@
+// Control over where and how addresses are computed, for code whose latency is its instruction
+// count.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace warpmark::ptx {
+
+// base + count * bytes in one instruction. In loops the compiler would multiply in 64 bits.
+__device__ __forceinline__ std::byte* step_address(std::byte* base, uint32_t count,
+                                                   uint32_t bytes) {
+  std::byte* address;
+  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(address) : "r"(count), "r"(bytes), "l"(base));
+  return address;
+}
+
+// The same value, but one that the assembler must keep in a register. Left alone, it works cheap
+// addresses out again inside loops, from special registers that take as long to read as shared
+// memory. All lanes must call this.
+template <class Word>
+__device__ __forceinline__ Word kept(Word value) {
+  return __shfl_xor_sync(~0U, value, 0);
+}
+
+// Stops the compiler from moving a value's computation past this point, or hoisting its uses.
+__device__ __forceinline__ void compute_now(uint32_t& value) {
+  asm volatile("" : "+r"(value));
+}
+
+template <class T>
+__device__ __forceinline__ void compute_now(T*& pointer) {
+  asm volatile("" : "+l"(pointer));
+}
+
+}  // namespace warpmark::ptx
