@@ -1,0 +1,327 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "core/dtype.hpp"
+#include "ops/mla/contract_pages.hpp"
+#include "ops/mla/reference.hpp"
+#include "ops/operator.hpp"
+
+namespace warpmark {
+namespace {
+
+using mla::Lengths;
+
+constexpr int64_t kLatent = 512;
+constexpr int64_t kRope = 64;
+constexpr double kDeepSeekScale = 0.1352337747812271;
+
+// What the three routines' flags come down to.
+struct Case {
+  bool ragged = false;  // has qo_indptr
+  Lengths tokens;
+  Lengths keys;
+  int64_t heads = 16;
+  DType dtype = DType::kBFloat16;
+  DType cache_dtype = DType::kBFloat16;
+  mla::PagingOptions paging;
+  int64_t row_padding = 0;
+  double sm_scale = kDeepSeekScale;
+  bool causal = true;
+  double ckv_scale = 1;
+  double kpe_scale = 1;
+};
+
+std::vector<TensorArgument> tensor_arguments(bool ragged) {
+  const auto index = [](std::string_view name, std::string_view dimensions) {
+    return TensorArgument{.name = name, .dimensions = dimensions, .optional = true};
+  };
+  std::vector<TensorArgument> tensors{{"q_nope", Role::kInput, "tokens heads 512"},
+                                      {"q_pe", Role::kInput, "tokens heads 64"},
+                                      {"ckv_cache", Role::kInput, "pages page_size 512"},
+                                      {"kpe_cache", Role::kInput, "pages page_size 64"},
+                                      index("kv_indptr", "offsets"),
+                                      index("kv_indices", "entries"),
+                                      {"output", Role::kOutput, "tokens heads 512", "q_nope"},
+                                      {"lse", Role::kOutput, "tokens heads", "float32"},
+                                      index("kv_last_page_len", "requests"),
+                                      index("block_table", "requests request_pages"),
+                                      index("kv_lens", "requests")};
+  if (ragged) tensors.insert(tensors.begin() + 4, {"qo_indptr", Role::kInput, "offsets"});
+  return tensors;
+}
+
+// `written` stands in for the call's tensors where results go.
+mla::Operands operands_of(bool ragged, const Call& call, std::span<const Tensor> written) {
+  const size_t skipped = ragged ? 5 : 4;
+  const std::span<const Tensor> rest = call.tensors.subspan(skipped);
+  const auto real = [&](size_t index) { return static_cast<float>(call.scalars[index]); };
+  return {.inputs = {call.tensors[0],
+                     call.tensors[1],
+                     call.tensors[2],
+                     call.tensors[3],
+                     {rest[0], rest[1], rest[4], rest[5], rest[6]}},
+          .qo_indptr = ragged ? call.tensors[4] : Tensor{},
+          .result = {written[skipped + 2], written[skipped + 3]},
+          .options = {real(0), call.scalars[1] != 0, real(2), real(3)}};
+}
+
+double visible_pairs(int64_t tokens, int64_t keys, bool causal) {
+  const auto seeing = static_cast<double>(causal ? std::min(tokens, keys) : tokens);
+  return seeing * (static_cast<double>(keys) - (causal ? (seeing - 1) / 2 : 0));
+}
+
+void count_work(const Case& c, Problem& problem) {
+  double pairs = 0;
+  double keys_read = 0;
+  for (size_t request = 0; request < c.keys.size(); ++request) {
+    pairs += visible_pairs(c.tokens[request], c.keys[request], c.causal);
+    if (c.tokens[request] > 0) keys_read += static_cast<double>(c.keys[request]);
+  }
+  problem.rows = mla::total(c.tokens) * c.heads;
+  problem.flops = 2 * pairs * static_cast<double>(c.heads * (2 * kLatent + kRope));
+  problem.bytes = static_cast<double>(problem.rows) * (2 * (2 * kLatent + kRope) + 4) +
+                  keys_read * (kLatent + kRope) * dtype_bytes(c.cache_dtype);
+  problem.unit = MathUnit::kTensor16Bit;
+}
+
+Problem describe(const Case& c, uint64_t seed) {
+  if (c.tokens.size() != c.keys.size() || c.keys.empty()) {
+    throw InputError(fmt::format("there are {} query lengths for {} key lengths", c.tokens.size(),
+                                 c.keys.size()));
+  }
+  if (c.cache_dtype != c.dtype && c.cache_dtype != DType::kFp8E4M3) {
+    throw InputError("kv_dtype must be q_dtype or fp8_e4m3");
+  }
+  const int64_t tokens = mla::total(c.tokens);
+  if (tokens == 0) throw InputError("the case has no query tokens");
+  const mla::Paging paging = mla::lay_out_pages(c.keys, c.paging, seed);
+  const auto rows = [&](DType dtype, int64_t outer, int64_t inner, int64_t width) {
+    Tensor layout = dense_layout(dtype, {outer, inner, width + c.row_padding});
+    layout.shape[2] = width;
+    return layout;
+  };
+  const auto queries = [&](int64_t width) {
+    return TensorSpec{rows(c.dtype, tokens, c.heads, width), normal_fill()};
+  };
+  const auto cache = [&](int64_t width, double scale) {
+    return TensorSpec{.layout = rows(c.cache_dtype, paging.pool_pages, c.paging.page_size, width),
+                      .fill = normal_fill(static_cast<float>(1 / scale)),
+                      .steady = true};
+  };
+  Problem problem{.tensors = {queries(kLatent),
+                              queries(kRope),
+                              cache(kLatent, c.ckv_scale),
+                              cache(kRope, c.kpe_scale),
+                              paging.kv_indptr,
+                              paging.kv_indices,
+                              queries(kLatent),
+                              {.layout = dense_layout(DType::kFloat32, {tokens, c.heads}),
+                               .tolerance = {.scaled_to_row = false}},
+                              paging.kv_last_page_len,
+                              paging.block_table,
+                              paging.kv_lens},
+                  .scalars = {c.sm_scale, c.causal ? 1.0 : 0.0, c.ckv_scale, c.kpe_scale}};
+  if (c.ragged) problem.tensors.insert(problem.tensors.begin() + 4, mla::offsets_spec(c.tokens));
+  count_work(c, problem);
+  return problem;
+}
+
+Axis optional_axis(std::string_view name, AxisKind kind, std::string_view help,
+                   double minimum = 0) {
+  return {.name = name, .kind = kind, .help = help, .optional = true, .minimum = minimum};
+}
+
+Axis choice_axis(std::string_view name, std::string_view help,
+                 std::vector<std::string_view> choices) {
+  return {name, AxisKind::kText, help, std::string(choices.front()), false, 0, std::move(choices)};
+}
+
+std::vector<Axis> with_dtype_axes(std::vector<Axis> axes) {
+  axes.push_back(choice_axis("q_dtype", "dtype of queries and output", {"bfloat16", "float16"}));
+  axes.push_back({"kv_dtype",
+                  AxisKind::kText,
+                  "dtype of the cache; q_dtype if left out",
+                  {},
+                  true,
+                  0,
+                  {"bfloat16", "float16", "fp8_e4m3"}});
+  return axes;
+}
+
+void read_dtypes(const Axes& axes, Case& c) {
+  c.dtype = axes.dtype("q_dtype");
+  c.cache_dtype = axes.has("kv_dtype") ? axes.dtype("kv_dtype") : c.dtype;
+}
+
+std::vector<Axis> native_axes(bool ragged) {
+  std::vector<Axis> axes = with_dtype_axes({
+      optional_axis("kv_lens", AxisKind::kIntegers, "keys of each request"),
+      optional_axis("num_kv_indices", AxisKind::kInteger,
+                    "keys in all, split evenly, in place of kv_lens"),
+      optional_axis("len_indptr", AxisKind::kInteger, "requests + 1", 2),
+      {"num_heads", AxisKind::kInteger, "query heads", int64_t{16}, false, 1},
+      {"page_size", AxisKind::kInteger, "keys a page", int64_t{1}, false, 1},
+      optional_axis("num_pages", AxisKind::kInteger, "pages in the cache; just enough if left out",
+                    1),
+      choice_axis("page_table", "how pages are given", {"offsets", "lengths", "block_table"}),
+      {"spare_entries", AxisKind::kInteger, "unused entries that end the page table", int64_t{0}},
+      {"row_padding", AxisKind::kInteger, "unused elements after each row", int64_t{0}},
+      choice_axis("mask", "which keys a query sees", {"causal", "full"}),
+      {"sm_scale", AxisKind::kReal, "multiplies the scores", kDeepSeekScale, false, -1e30},
+      {"ckv_scale", AxisKind::kReal, "of an FP8 ckv_cache", 1.0, false, 1e-30},
+      {"kpe_scale", AxisKind::kReal, "of an FP8 kpe_cache", 1.0, false, 1e-30},
+  });
+  if (ragged) {
+    axes.insert(axes.begin(),
+                {optional_axis("q_lens", AxisKind::kIntegers, "query tokens of each request"),
+                 optional_axis("total_q", AxisKind::kInteger,
+                               "query tokens in all, split evenly, in place of q_lens", 1)});
+  } else {
+    axes.insert(axes.begin(),
+                {optional_axis("batch_size", AxisKind::kInteger, "requests", 1),
+                 {"s_qo", AxisKind::kInteger, "query tokens a request", int64_t{1}, false, 1}});
+  }
+  return axes;
+}
+
+int64_t request_count(const Axes& axes) {
+  if (axes.has("batch_size")) return axes.integer("batch_size");
+  if (axes.has("len_indptr")) return axes.integer("len_indptr") - 1;
+  for (const std::string_view list : {"kv_lens", "q_lens"}) {
+    if (axes.has(list)) return std::max<int64_t>(std::ssize(axes.integers(list)), 1);
+  }
+  return 1;
+}
+
+Lengths lengths_of(const Axes& axes, std::string_view list, std::string_view sum) {
+  if (axes.has(list)) {
+    if (std::ssize(axes.integers(list)) != request_count(axes)) {
+      throw InputError(
+          fmt::format("{} needs a length for each of {} requests", list, request_count(axes)));
+    }
+    return axes.integers(list);
+  }
+  if (!axes.has(sum)) throw InputError(fmt::format("give {} or {}", list, sum));
+  return mla::split_evenly(axes.integer(sum), request_count(axes));
+}
+
+Case native_case(bool ragged, const Axes& axes) {
+  Case c{.ragged = ragged,
+         .keys = lengths_of(axes, "kv_lens", "num_kv_indices"),
+         .heads = axes.integer("num_heads"),
+         .paging = {.form = axes.text("page_table"),
+                    .page_size = axes.integer("page_size"),
+                    .pool_pages = axes.has("num_pages") ? axes.integer("num_pages") : 0,
+                    .spare_entries = axes.integer("spare_entries")},
+         .row_padding = axes.integer("row_padding"),
+         .sm_scale = axes.real("sm_scale"),
+         .causal = axes.text("mask") == "causal",
+         .ckv_scale = axes.real("ckv_scale"),
+         .kpe_scale = axes.real("kpe_scale")};
+  c.tokens =
+      ragged ? lengths_of(axes, "q_lens", "total_q") : Lengths(c.keys.size(), axes.integer("s_qo"));
+  read_dtypes(axes, c);
+  return c;
+}
+
+std::vector<Axis> wrapper_axes() {
+  return with_dtype_axes({
+      {.name = "batch_size", .help = "requests", .minimum = 1},
+      {.name = "s_kv", .help = "keys a request", .minimum = 1},
+      {.name = "num_qo_heads", .help = "query heads", .minimum = 1},
+      {.name = "page_size", .help = "keys a page", .minimum = 1},
+      {"s_qo", AxisKind::kInteger, "query tokens a request", int64_t{1}, false, 1},
+      {"head_dim_ckv", AxisKind::kInteger, "must be 512", kLatent},
+      {"head_dim_kpe", AxisKind::kInteger, "must be 64", kRope},
+      {"random_actual_seq_len", AxisKind::kSwitch, "draw key counts from 1 to s_kv", false},
+      optional_axis("out_dtype", AxisKind::kText, "must be q_dtype"),
+      optional_axis("causal", AxisKind::kSwitch, "ignored: the mask is always causal"),
+      optional_axis("num_kv_heads", AxisKind::kInteger, "ignored"),
+      optional_axis("head_dim_qk", AxisKind::kInteger, "ignored"),
+      optional_axis("head_dim_vo", AxisKind::kInteger, "ignored"),
+      optional_axis("mla_is_var_seq", AxisKind::kText, "ignored"),
+      optional_axis("mla_cute_dsl_impl", AxisKind::kText, "ignored"),
+  });
+}
+
+// As in FlashInfer's benchmark, but q_pe is not zero, so a kernel that skips it fails.
+Case wrapper_case(const Axes& axes, uint64_t seed) {
+  const int64_t tokens = axes.integer("s_qo");
+  const int64_t most_keys = axes.integer("s_kv");
+  if (tokens > most_keys) throw InputError("s_qo must not exceed s_kv");
+  if (axes.integer("head_dim_ckv") != kLatent || axes.integer("head_dim_kpe") != kRope) {
+    throw Unsupported("MLA supports head_dim_ckv 512 and head_dim_kpe 64");
+  }
+  if (axes.has("out_dtype") && axes.text("out_dtype") != axes.text("q_dtype")) {
+    throw Unsupported("MLA's out_dtype must be its q_dtype");
+  }
+  const int64_t page_size = axes.integer("page_size");
+  Case c{.keys = mla::split_evenly(0, axes.integer("batch_size")),
+         .heads = axes.integer("num_qo_heads"),
+         .paging = {.form = "lengths",
+                    .page_size = page_size,
+                    .pages_reserved = (most_keys - 1) / page_size + 1},
+         .sm_scale = 1 / std::sqrt(192.0)};
+  c.tokens.assign(c.keys.size(), tokens);
+  std::mt19937_64 random(seed);
+  for (int64_t& keys : c.keys) {
+    const int64_t drawn = static_cast<int64_t>(random() % most_keys) + 1;
+    keys = axes.flag("random_actual_seq_len") ? std::max(drawn, tokens) : most_keys;
+  }
+  read_dtypes(axes, c);
+  return c;
+}
+
+void call_tuned(bool ragged, const Call& call) {
+  const mla::Operands t = operands_of(ragged, call, call.tensors);
+  if (ragged) {
+    mla_prefill(t.inputs, t.qo_indptr, t.result, t.options, call.workspace, call.launch);
+  } else {
+    mla_decode(t.inputs, t.result, t.options, call.workspace, call.launch);
+  }
+}
+
+Operator native_operator(std::string_view name, std::string_view summary, bool ragged) {
+  return {.name = name,
+          .summary = summary,
+          .axes = native_axes(ragged),
+          .tensors = tensor_arguments(ragged),
+          .scalars = {{"sm_scale"},
+                      {"causal", AxisKind::kSwitch, 1},
+                      {"ckv_scale", AxisKind::kReal, 1},
+                      {"kpe_scale", AxisKind::kReal, 1}},
+          .describe = [ragged](const Axes& axes,
+                               uint64_t seed) { return describe(native_case(ragged, axes), seed); },
+          .reference =
+              [ragged](const Call& call, const ReferenceJob& job) {
+                mla::reference(operands_of(ragged, call, job.results), job);
+              },
+          .tuned = std::bind_front(call_tuned, ragged),
+          .workspace_bytes = [](const Call& /*call*/) { return mla_workspace_bytes(); }};
+}
+
+Operator wrapper_operator() {
+  Operator wrapper = native_operator("BatchMLAPagedAttentionWrapper",
+                                     "mla_decode with FlashInfer's flags and inputs", false);
+  wrapper.axes = wrapper_axes();
+  wrapper.describe = [](const Axes& axes, uint64_t seed) {
+    return describe(wrapper_case(axes, seed), seed);
+  };
+  wrapper.bound = false;
+  return wrapper;
+}
+
+}  // namespace
+
+std::vector<Operator> mla_operators() {
+  return {native_operator("mla_prefill",
+                          "paged latent attention for any mix of prompts and decodes", true),
+          native_operator("mla_decode",
+                          "paged latent attention with equally many queries a request", false),
+          wrapper_operator()};
+}
+
+}  // namespace warpmark
