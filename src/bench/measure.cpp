@@ -18,6 +18,13 @@
 namespace warpmark {
 namespace {
 
+// To the millisecond, or two like failures within a second would be one run in the index.
+std::string utc_now() {
+  std::timespec now{};
+  std::timespec_get(&now, TIME_UTC);
+  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(now.tv_sec), now.tv_nsec / 1'000'000);
+}
+
 constexpr int kHostTimeCalls = 11;
 constexpr double kHostTimeSeconds = 0.05;
 constexpr double kSpotCheckChance = 0.125;
@@ -87,7 +94,7 @@ class Measurement {
             .seed = request_.seed,
             .protocol = request_.protocol,
             .environment = device_.environment(),
-            .started_at = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)))};
+            .started_at = utc_now()};
     device_.adapt(run.protocol, run.notes);
     if (const auto ceilings = device_.ceilings()) run.floor_us = floor_us(problem_, *ceilings);
     return run;

@@ -71,12 +71,16 @@ Manifest add_operation(Session& session, const Operator& op) {
   return operation;
 }
 
-Axes axes_of(const Document& options) {
+Axes axes_of(const Document& options, const Operator* op) {
   Axes axes;
   for (const auto& [name, value] : members_of(options)) {
     if (value.is_boolean()) axes.set(name, is_true(value));
-    if (value.is_number_integer()) axes.set(name, value.get<std::int64_t>());
-    if (value.is_number_float()) axes.set(name, value.get<double>());
+    // JSON tools write 4.0 as 4 and the other way round, so the operator says which is meant.
+    const Axis* axis = op != nullptr ? find_axis(op->axes, name) : nullptr;
+    const auto whole =
+        axis != nullptr && axis->kind == AxisKind::kReal ? std::nullopt : integer_of(value);
+    if (value.is_number())
+      axes.set(name, whole ? AxisValue(*whole) : AxisValue(value.get<double>()));
     if (value.is_string()) axes.set(name, to_plain_text(value));
     if (!value.is_array()) continue;
     std::vector<std::int64_t> list;
@@ -110,9 +114,10 @@ std::string add_workload(Session& session, const Manifest& operation, const Oper
                          const Document& line) {
   Document options = required(line, "axes");
   if (!options.is_object()) throw InputError("axes must be an object");
-  const Axes axes = axes_of(options);
-  const auto seed =
-      field(line, "seed").is_number_integer() ? field(line, "seed").get<std::uint64_t>() : 0;
+  const Axes axes = axes_of(options, op);
+  const auto seed = field(line, "seed").is_number_unsigned()
+                        ? field(line, "seed").get<std::uint64_t>()
+                        : integer_of(field(line, "seed")).value_or(0);
   std::vector<std::string> notable;
   for (const auto& [name, value] : axes.values()) {
     const Axis* axis = op != nullptr ? find_axis(op->axes, name) : nullptr;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "formats/flashinfer_columns.hpp"
 #include "formats/import/csv_rows.hpp"
 #include "formats/import/routine.hpp"
 #include "formats/import/sources.hpp"
@@ -42,6 +43,7 @@ Document typed(const std::string& cell) {
 }
 
 Document cells_by_name(const std::vector<std::string>& header, const CsvRow& row) {
+  static const RE2 kNumberWithComma(R"(-?[\d.]+,[\d.,]+([eE][-+]?\d+)?)");
   // FlashInfer quotes nothing, so a comma in the tag or command spills into further cells.
   const bool ends_in_text = header.back() == "repro_command";
   if (row.cells.size() < header.size() || (row.cells.size() > header.size() && !ends_in_text)) {
@@ -50,6 +52,10 @@ Document cells_by_name(const std::vector<std::string>& header, const CsvRow& row
   }
   Document cells = object_of({});
   for (std::size_t i = 0; i < header.size(); ++i) {
+    if (RE2::FullMatch(row.cells[i], kNumberWithComma) && header[i] != "case_tag") {
+      throw InputError(fmt::format("{} must be a number such as 1234.5, not \"{:.40}\"", header[i],
+                                   row.cells[i]));
+    }
     if (!row.cells[i].empty() && row.cells[i] != "None") put(cells, header[i], typed(row.cells[i]));
   }
   for (const char* column : {"refcheck", "use_cupti", "no_cuda_graph", "allow_output_mismatch"}) {
@@ -152,6 +158,17 @@ void add_row(Session& session, const Document& cells, const Manifest& environmen
       {.undated = true});
 }
 
+// They may be flags of another release, and to drop those would rank unlike cases together.
+void warn_of_unknown_columns(Session& session, const std::vector<std::string>& header) {
+  const auto known = split_at(kFlashInferColumns, ' ');
+  for (const std::string& column : header) {
+    if (std::ranges::count(known, column) > 0 || RE2::FullMatch(column, outcome_columns()))
+      continue;
+    session.report.warnings.insert(
+        fmt::format("the unknown column {:.80} is taken as part of each case", column));
+  }
+}
+
 // The CSV has no times of its own.
 std::string time_of_file(const std::filesystem::path& path) {
   struct stat status{};
@@ -194,6 +211,7 @@ bool read_flashinfer_csv(Session& session, std::string_view text) {
     return true;
   }
 
+  warn_of_unknown_columns(session, header);
   const Manifest environment = environment_of(session, rows);
   const std::string observed_at = time_of_file(session.file);
   for (const auto& [line, cells] : rows) {

@@ -127,7 +127,9 @@ RecordReader::RecordReader(const std::filesystem::path& path)
       extension != ".yaml" && extension != ".yml" && extension != ".csv" &&
       (first.starts_with('{') || first.starts_with('[') || extension.starts_with(".json"));
   // A first line that is a whole object makes this JSON Lines, whatever the file is called.
-  if (is_json && (first.empty() || extension == ".jsonl" || is_whole_object(first))) return;
+  if (is_json &&
+      (first.empty() || (extension == ".jsonl" && first[0] != '[') || is_whole_object(first)))
+    return;
   const std::string_view text = stream_->peek_all();
   if (is_json) {
     add_whole(parse_strict_json(text));

@@ -46,7 +46,7 @@ Manifest routine_case(const Manifest& operation, const Document& options, Docume
     const std::string name = token_of(key);
     if (value.is_boolean()) {
       put(axes, name, is_true(value) ? 1 : 0);
-    } else if (value.is_number_integer()) {
+    } else if (integer_of(value)) {
       put(axes, name, value);
     } else if (value.is_number()) {
       put(scalars, name, object_of({{"dtype", "fp64"}, {"value", value}}));

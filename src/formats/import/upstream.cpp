@@ -44,7 +44,8 @@ Document hardware_named(std::string_view name) {
       if (std::find(words.begin(), words.end(), model) == words.end()) continue;
       const bool is_amd = architecture.starts_with("gfx");
       if (words.size() == 1)
-        product = (is_amd ? "AMD Instinct " : "NVIDIA ") + (model == "mi300" ? "MI300X" : product);
+        product = (is_amd ? "AMD Instinct " : "NVIDIA ") +
+                  (model == "mi300" ? "MI300X" : uppercased(product));
       return object_of({{"vendor", is_amd ? "amd" : "nvidia"},
                         {"product", product},
                         {"architecture", architecture}});

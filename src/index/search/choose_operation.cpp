@@ -40,7 +40,9 @@ Fit fit_of(Index& index, const Query& query, std::int64_t operation, const std::
                                                                            : kSameCard);
   }
   const bool worth_asking = fit == kCannot && could_be_would_count;
-  return worth_asking && (!asks_case || requested_axes(query, spec_of_operation(index, operation)))
+  return worth_asking &&
+                 (!asks_case ||
+                  requested_axes(query, field(operation_manifest(index, operation), "spec")))
              ? kCouldBe
              : fit;
 }

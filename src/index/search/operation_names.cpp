@@ -109,10 +109,10 @@ void narrow(Database& database, std::optional<Scores>& scores, const char* kind,
 
 bool add_operation_name(Database& database, std::int64_t operation, const char* kind,
                         const std::string& name) {
-  if (name.size() > 800) throw InputError("an operation's alias or tag is too long");
-  return !folded(name).empty() &&
+  const std::string kept = first_characters(name, 300);
+  return !folded(kept).empty() &&
          database.execute("INSERT OR IGNORE INTO operation_names VALUES (?, ?, ?, ?)",
-                          {folded(name), kind, operation, name}) > 0;
+                          {folded(kept), kind, operation, kept}) > 0;
 }
 
 bool add_operation_names(Database& database, std::int64_t operation, const Manifest& manifest,

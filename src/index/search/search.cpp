@@ -228,9 +228,11 @@ Document nearest_to(Groups& groups, const Query& query, const Document& spec,
 
 void answer(Index& index, Document& reply, Groups& groups, const Query& query,
             std::int64_t operation, const std::string& pinned) {
+  const Document manifest = operation_manifest(index, operation);
   put(reply, {{"mode", "exact"},
               {"operation",
                index.first("SELECT name, slug, family FROM operations WHERE key = ?", {operation})},
+              {"illustrative", is_illustrative(manifest)},
               {"sources", operation_sources(index, operation)}});
   groups.add_unmeasured(operation);
   const std::string slug = text_at(reply, "operation.slug");
@@ -246,8 +248,7 @@ void answer(Index& index, Document& reply, Groups& groups, const Query& query,
                                                                static_cast<int>(kVerified)))},
                 {"bestDeployable", groups.best(lead, "i.deployable")}});
   } else {
-    put(reply, "nearest",
-        nearest_to(groups, query, spec_of_operation(index, operation), slug, candidates));
+    put(reply, "nearest", nearest_to(groups, query, field(manifest, "spec"), slug, candidates));
   }
 }
 

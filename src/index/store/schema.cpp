@@ -1,7 +1,9 @@
 #include "index/store/schema.hpp"
 
 #include <fmt/format.h>
+#include <sys/vfs.h>
 
+#include <algorithm>
 #include <array>
 
 #include "warpmark/error.hpp"
@@ -148,6 +150,16 @@ CREATE TABLE api_keys (
   daily_quota INTEGER NOT NULL, day TEXT, used INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
 )"};
 
+// WAL needs its users to share memory, which the nodes of a cluster do not.
+bool is_on_network(std::string_view path) {
+  // NFS, CIFS, SMB2, Ceph, Lustre, GPFS and BeeGFS.
+  constexpr std::array<std::uint32_t, 7> kTypes = {0x6969,     0xFF534D42, 0xFE534D42, 0x00C36400,
+                                                   0x0BD00BD0, 0x47504653, 0x19830326};
+  struct statfs status{};
+  return statfs(std::string(path).c_str(), &status) == 0 &&
+         std::ranges::count(kTypes, static_cast<std::uint32_t>(status.f_type)) > 0;
+}
+
 std::size_t steps_applied(Database& database, std::size_t known, std::string_view path) {
   const Transaction snapshot(database, Transaction::kRead);
   const auto version =
@@ -172,7 +184,8 @@ std::span<const std::string_view> schema_steps() {
 
 void migrate(Database& database, std::span<const std::string_view> steps, std::string_view path) {
   if (steps_applied(database, steps.size(), path) == steps.size()) return;
-  database.execute_script("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL");
+  database.execute_script("PRAGMA page_size = 8192");
+  if (!is_on_network(path)) database.execute_script("PRAGMA journal_mode = WAL");
   Transaction transaction(database, Transaction::kWrite);
   // Asked again under the lock, since another process may have got there first.
   for (const std::string_view step : steps.subspan(steps_applied(database, steps.size(), path))) {

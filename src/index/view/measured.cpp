@@ -54,10 +54,10 @@ std::string sole_difference(const AxisValues& wanted, const AxisValues& other) {
   return axis;
 }
 
-Document spec_of_operation(Index& index, std::int64_t operation) {
+Document operation_manifest(Index& index, std::int64_t operation) {
   return field(index.first(R"(SELECT manifest AS "manifest:json" FROM operations WHERE key = ?)",
                            {operation}),
-               "manifest.spec");
+               "manifest");
 }
 
 }  // namespace warpmark::index

@@ -36,6 +36,6 @@ AxisValues variable_axes(const MeasuredCohort& cohort, const Document& operation
 // The one axis of `wanted` on which `other` differs, or "" if there are none or several.
 std::string sole_difference(const AxisValues& wanted, const AxisValues& other);
 
-Document spec_of_operation(Index& index, std::int64_t operation);
+Document operation_manifest(Index& index, std::int64_t operation);
 
 }  // namespace warpmark::index

@@ -147,9 +147,7 @@ Document operation_view(Index& index, std::string_view operation, std::string_vi
                         std::string_view cohort) {
   const Transaction snapshot(index, Transaction::kRead);
   const std::int64_t key = operation_key(index, operation);
-  const Document manifest = field(
-      index.first(R"(SELECT manifest AS "manifest:json" FROM operations WHERE key = ?)", {key}),
-      "manifest");
+  const Document manifest = operation_manifest(index, key);
   const Document& spec = field(manifest, "spec");
   const std::vector<MeasuredCohort> cohorts = measured_cohorts(index, key);
   const Selection selected = select(index, key, cohorts, workload, cohort);

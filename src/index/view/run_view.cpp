@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 
 #include "index/view/lookup.hpp"
@@ -41,10 +40,8 @@ constexpr std::string_view kRunSql = R"(
 
 Document ineligible_reasons(const Document& view) {
   Document reasons = array_of({});
-  if (std::string status = text_at(view, "run.status"); status != "passed") {
-    for (char& letter : status) letter = static_cast<char>(std::toupper(letter));
-    append(reasons, "STATUS_" + status);
-  }
+  const std::string& status = text_at(view, "run.status");
+  if (status != "passed") append(reasons, "STATUS_" + uppercased(status));
   if (!field(view, "lifecycle.retracted").is_null()) append(reasons, "RETRACTED");
   if (!field(view, "lifecycle.supersededById").is_null()) append(reasons, "SUPERSEDED");
   if (field(view, "primary").is_null()) append(reasons, "MISSING_PRIMARY_METRIC");

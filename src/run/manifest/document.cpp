@@ -171,6 +171,7 @@ std::string to_json_text(const Document& value) {
 
 std::string to_plain_text(const Document& value) {
   if (value.is_string()) return value.get_ref<const std::string&>();
+  if (const auto whole = integer_of(value)) return std::to_string(*whole);
   return value.is_null() ? std::string() : to_json_text(value);
 }
 

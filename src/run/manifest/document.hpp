@@ -80,7 +80,7 @@ double required_number(const Document& document, std::string_view path);
 
 // Compact JSON, with U+FFFD for bytes that are not UTF-8.
 std::string to_json_text(const Document& value);
-// A string as it is, null as "", anything else as JSON.
+// A string as it is, null as "", 4.0 as "4", anything else as JSON.
 std::string to_plain_text(const Document& value);
 
 }  // namespace warpmark

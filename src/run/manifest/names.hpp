@@ -8,6 +8,7 @@
 namespace warpmark {
 
 std::string lowercased(std::string_view text);
+std::string uppercased(std::string_view text);
 std::string_view trimmed(std::string_view text);
 // Keeps empty pieces.
 std::vector<std::string_view> split_at(std::string_view text, char separator);

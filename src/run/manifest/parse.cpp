@@ -267,7 +267,10 @@ Document parse_strict_json(std::string_view text) {
 
 std::vector<Document> parse_strict_yaml(std::string_view text) {
   if (text.size() > kMaxYamlBytes) throw InputError("a YAML file may hold at most 1 MiB");
-  std::istringstream stream{std::string(text)};
+  static const RE2 kLineBreak("\r\n?", RE2::Latin1);  // yaml-cpp does not know a lone CR.
+  std::string lines(text);
+  RE2::GlobalReplace(&lines, kLineBreak, "\n");
+  std::istringstream stream(lines);
   YamlEvents events;
   try {
     YAML::Parser parser(stream);

@@ -303,9 +303,22 @@ def test_csvs_from_unnamed_cards_are_not_ranked_together(space):
     assert max(run["cohort"]["size"] for run in runs(space)) == 2
 
 
-def test_a_decimal_comma_is_not_guessed(space):
-    path = space.write("a.csv", csv_text(CSV_ROWS, delimiter=";").replace("0.0125", "0,0125"))
-    assert '1234.5, not "0,0125" (first at' in space.run("import", path, status=1).stdout
+@pytest.mark.parametrize(("plain", "local"), [("0.0125", "0,0125"), ("32", "1,024")])
+def test_a_comma_in_a_number_is_not_guessed(space, plain, local):
+    path = space.write("a.csv", csv_text(CSV_ROWS, delimiter=";").replace(plain, local))
+    assert f'1234.5, not "{local}" (first at' in space.run("import", path, status=1).stdout
+
+
+def test_an_unknown_column_is_reported(space):
+    path = space.write("a.csv", csv_text([[*row, "Remark"] for row in CSV_ROWS]))
+    assert "unknown column remark" in space.run("import", path, "--hardware", "h100").stderr
+    assert space.table("benchmark_runs")[0]["hardwareModel"] == "NVIDIA H100"
+
+
+def test_numbers_mean_the_same_with_or_without_a_point(space):
+    space.add([bench_line(axes={"batch_size": 8, "hidden_size": 128, "eps": 1.0})])
+    respelt = [bench_line(axes={"batch_size": 8.0, "hidden_size": 128.0, "eps": 1})]
+    assert space.json("import", space.write("array.jsonl", json.dumps(respelt)))["added"] == {}
 
 
 def test_bench_lines(space):

@@ -32,6 +32,7 @@ def digest_of(space, name, content):
     "text",
     [
         PROJECT,
+        PROJECT.replace("\n", "\r"),
         "\ufeff" + PROJECT.replace("\n", "\r\n"),
         "\n\n---\n" + PROJECT.replace("name: kernels", "name: other") + "\n---\n",
     ],
