@@ -14,6 +14,7 @@
 namespace warpmark {
 namespace {
 
+constexpr int kQueueingUs = 50;
 constexpr size_t kMebibyte = size_t{1} << 20;
 constexpr size_t kLeastSweepBytes = 256 * kMebibyte;
 constexpr size_t kLeastArenaBytes = 64 * kMebibyte;
@@ -142,9 +143,12 @@ class CudaDevice : public Device {
   }
 
   std::unique_ptr<Timer> make_timer(const Protocol& protocol) override {
-    TimedStream timed{stream_, [this, cache = protocol.cache] {
+    TimedStream timed{stream_, [this, cache = protocol.cache, events = protocol.timer == "events"] {
                         if (cache == "read") launch_read_sweep(sweep_.get(), sweep_bytes_, stream_);
                         if (cache == "write") zero_sweep();
+                        // Clearing L2 hides the launch from an event; with a warm cache a delay
+                        // must.
+                        if (cache == "warm" && events) launch_delay(kQueueingUs, stream_);
                       }};
     if (protocol.timer == "cupti") return make_cupti_timer(std::move(timed));
     return make_event_timer(std::move(timed), protocol.launch == "eager");

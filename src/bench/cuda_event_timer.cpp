@@ -5,13 +5,10 @@
 
 #include "bench/gpu_timers.hpp"
 #include "bench/shared_library.hpp"
-#include "bench/timer_kernels.hpp"
 #include "core/cuda_check.hpp"
 
 namespace warpmark {
 namespace {
-
-constexpr int kQueueingUs = 50;
 
 using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
 
@@ -44,7 +41,6 @@ class EventTimer : public Timer {
   void time(const std::function<void()>& call) override {
     samples_.emplace_back();
     timed_.set_cache_state();
-    launch_delay(kQueueingUs, timed_.stream);
     check_cuda(cudaEventRecord(start_.get(), timed_.stream), "recording an event");
     if (all_streams_) ContextEvents::check(all_streams_->wait(all_streams_->context, start_.get()));
     call();

@@ -11,15 +11,50 @@ __device__ __forceinline__ uint64_t evict_first_policy() {
   return policy;
 }
 
-// Loads 16 bytes that are read once, so that they displace nothing in L1 or L2. The load is
-// coherent: the kernel may write the same address later.
-__device__ __forceinline__ uint4 load_once(const uint4* address) {
-  uint4 value;
-  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
-               : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
-               : "l"(address), "l"(evict_first_policy())
+// Loads and stores under a predicate, with no branch. A load gives zero unless it is `wanted`.
+// ptxas keeps these loads in order; a plain one it may put off until after a wait for another.
+__device__ __forceinline__ uint4 load_if(bool wanted, const uint4* address) {
+  uint4 value{};
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.relaxed.cta.global.v4.u32 {%0, %1, %2, %3}, "
+      "[%4]; }"
+      : "+r"(value.x), "+r"(value.y), "+r"(value.z), "+r"(value.w)
+      : "l"(address), "r"(uint32_t{wanted})
+      : "memory");
+  return value;
+}
+
+__device__ __forceinline__ float load_if(bool wanted, const float* address) {
+  float value = 0;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.relaxed.cta.global.f32 %0, [%1]; }"
+               : "+f"(value)
+               : "l"(address), "r"(uint32_t{wanted})
                : "memory");
   return value;
+}
+
+__device__ __forceinline__ uint16_t load_if(bool wanted, const uint16_t* address) {
+  uint16_t value = 0;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.relaxed.cta.global.u16 %0, [%1]; }"
+               : "+h"(value)
+               : "l"(address), "r"(uint32_t{wanted})
+               : "memory");
+  return value;
+}
+
+__device__ __forceinline__ void store_if(bool wanted, uint4* address, uint4 value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p st.global.v4.u32 [%4], {%0, %1, %2, %3}; }"
+               :
+               : "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w), "l"(address),
+                 "r"(uint32_t{wanted})
+               : "memory");
+}
+
+__device__ __forceinline__ void store_if(bool wanted, uint2* address, uint2 value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %3, 0; @p st.global.v2.u32 [%2], {%0, %1}; }"
+               :
+               : "r"(value.x), "r"(value.y), "l"(address), "r"(uint32_t{wanted})
+               : "memory");
 }
 
 }  // namespace warpmark::ptx

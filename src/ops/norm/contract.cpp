@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "core/dtype.hpp"
+#include "ops/norm/plan.hpp"
 #include "ops/norm/reference.hpp"
 #include "ops/operator.hpp"
 #include "warpmark/norm.hpp"
@@ -8,7 +9,7 @@
 namespace warpmark {
 namespace {
 
-enum class Residual { kNone, kRead, kUpdated };
+using norm::Residual;
 
 // The seven routines differ only in these.
 struct Form {

@@ -80,11 +80,12 @@ void validate(const Tensor& x, const Tensor* residual, const Tensor& weight, con
   }
 }
 
-void run_norm(const Tensor& x, const Tensor* residual, bool stores_sum, const Tensor& weight,
+void run_norm(const Tensor& x, const Tensor* residual, norm::Residual use, const Tensor& weight,
               const Tensor& out, const NormOptions& options, const LaunchOptions& launch) {
   validate(x, residual, weight, out, options);
   if (x.elements() == 0) return;
 
+  const bool stores_sum = use == norm::Residual::kUpdated;
   const int leading = x.rank - 1;
   const bool flat =
       residual != nullptr || (merge_axes(x, 0, leading).even && merge_axes(out, 0, leading).even);
@@ -95,7 +96,8 @@ void run_norm(const Tensor& x, const Tensor* residual, bool stores_sum, const Te
                           .aligned = rows_aligned(x, 16) && rows_aligned(weight, 16) &&
                                      rows_aligned(out, norm::kWidePack * dtype_bytes(out.dtype)) &&
                                      (residual == nullptr || rows_aligned(*residual, 16)),
-                          .batch_invariant = launch.batch_invariant};
+                          .writes_inputs = stores_sum || out.data == x.data ||
+                                           (residual != nullptr && out.data == residual->data)};
   if (shape.tokens > INT32_MAX || shape.width > INT32_MAX || shape.heads > kMaxHeads) {
     reject_argument("x", "may have up to 2^31 - 1 rows and columns, and 65535 strided heads");
   }
@@ -110,7 +112,7 @@ void run_norm(const Tensor& x, const Tensor* residual, bool stores_sum, const Te
                       .out = rows_of("out", out, split, true),
                       .eps = options.eps,
                       .weight_offset = options.weight_offset,
-                      .stores_sum = stores_sum,
+                      .residual_use = use,
                       .dtype = x.dtype,
                       .out_dtype = out.dtype,
                       .scale = options.scale,
@@ -127,12 +129,13 @@ void run_norm(const Tensor& x, const Tensor* residual, bool stores_sum, const Te
 
 void rmsnorm(const Tensor& x, const Tensor& weight, const Tensor& out, const NormOptions& options,
              const LaunchOptions& launch) {
-  run_norm(x, nullptr, false, weight, out, options, launch);
+  run_norm(x, nullptr, norm::Residual::kNone, weight, out, options, launch);
 }
 
 void add_rmsnorm(const Tensor& x, const Tensor& residual, const Tensor& weight, const Tensor& out,
                  const NormOptions& options, const LaunchOptions& launch) {
-  run_norm(x, &residual, false, weight, out, options, launch);
+  require_dtype("out", out, {x.dtype});
+  run_norm(x, &residual, norm::Residual::kRead, weight, out, options, launch);
 }
 
 void fused_add_rmsnorm(const Tensor& x, const Tensor& residual, const Tensor& weight,
@@ -140,7 +143,7 @@ void fused_add_rmsnorm(const Tensor& x, const Tensor& residual, const Tensor& we
   if (out.data == residual.data && out.elements() > 0) {
     reject_argument("out", "cannot be residual, which receives the sum");
   }
-  run_norm(x, &residual, true, weight, out, options, launch);
+  run_norm(x, &residual, norm::Residual::kUpdated, weight, out, options, launch);
 }
 
 }  // namespace warpmark

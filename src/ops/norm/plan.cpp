@@ -10,42 +10,39 @@ namespace warpmark::norm {
 namespace {
 
 constexpr int kWarp = 32;
-constexpr int kNarrowBlockThreads = 128;
 constexpr int kMaxBlockDepth = 64;  // CUDA's limit on blockDim.z
 
-// One pack a thread gives the shortest path while all threads are resident at once. Past that,
-// more packs a thread keep more bytes in flight.
-int wide_packs_per_thread(const Shape& shape, int64_t packs, const Card& card) {
-  const int64_t resident = int64_t{card.sm_count} * card.threads_per_sm;
-  const bool few_rows =
-      !shape.batch_invariant && shape.tokens * shape.heads <= resident / packs / 2;
-  int held = few_rows ? 1 : 2;
-  if (const char* forced = std::getenv("NORM_HELD")) held = std::atoi(forced);
-  while (held < kMaxHeldWidePacks && packs > int64_t{held} * kMaxThreads) held *= 2;
-  return held;
+// An H100 starts about one block a nanosecond, which smaller blocks cannot turn into bandwidth.
+constexpr int kSmallestBlock = 128;
+
+// On an H100 twins save 0.05 µs at width 4096 up to 170 rows.
+bool twins_pay(const Shape& shape, const Plan& plan, const Card& card) {
+  if (const char* forced = std::getenv("NORM_TWINS"))
+    return !shape.writes_inputs && *forced == '1' && plan.threads_per_row >= 96;
+  return !shape.writes_inputs && plan.threads_per_row >= kSmallestBlock &&
+         shape.tokens * shape.heads <= card.sm_count / 2;
 }
 
 }  // namespace
 
 Plan make_plan(const Shape& shape, const Card& card) {
   Plan plan;
-  plan.pack = shape.aligned && shape.width % kWidePack == 0 ? kWidePack : 1;
+  if (!shape.aligned || shape.width % kWidePack != 0) plan = {.pack = 1, .held = kHeldSingles};
   const int64_t packs = shape.width / plan.pack;
-  plan.held = plan.pack == 1 ? kHeldSingles : wide_packs_per_thread(shape, packs, card);
+  const int64_t threads = round_up<int64_t>(ceil_div<int64_t>(packs, plan.held), kWarp);
+  plan.threads_per_row = static_cast<int>(std::min<int64_t>(threads, kMaxThreads));
 
-  const int64_t wanted = ceil_div<int64_t>(packs, plan.held);
-  plan.streamed = wanted > kMaxThreads;
-  const int threads = static_cast<int>(std::min<int64_t>(wanted, kMaxThreads));
-  if (threads > kWarp) {
-    plan.threads_per_row = round_up(threads, kWarp);
-    return plan;
+  if (threads > kMaxThreads) plan.reach = Reach::kStreamed;
+  if (threads > kMaxThreads || plan.pack == 1) return plan;
+
+  plan.twins = twins_pay(shape, plan, card);
+  if (threads <= kWarp * kFewWarpsLimit)
+    plan.reach = threads == kWarp ? Reach::kWarp : Reach::kFewWarps;
+  if (packs <= kWarp) {
+    plan.held = 1;
+    plan.threads_per_row = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(packs)));
   }
-
-  // Narrow rows share a block, and a warp too.
-  plan.threads_per_row = static_cast<int>(std::bit_ceil(static_cast<unsigned>(threads)));
-  int block_threads = kNarrowBlockThreads;
-  if (const char* forced = std::getenv("NORM_BLOCK")) block_threads = std::atoi(forced);
-  const int rows = std::min(block_threads / plan.threads_per_row, kMaxBlockDepth);
+  const int rows = std::clamp(kSmallestBlock / plan.threads_per_row, 1, kMaxBlockDepth);
   plan.heads_per_block =
       static_cast<int>(std::min<uint64_t>(std::bit_ceil(static_cast<uint64_t>(shape.heads)), rows));
   plan.tokens_per_block = rows / plan.heads_per_block;

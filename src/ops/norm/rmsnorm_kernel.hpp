@@ -27,7 +27,7 @@ struct Params {
   Rows out;
   float eps = 0;
   float weight_offset = 0;
-  bool stores_sum = false;
+  Residual residual_use = Residual::kNone;
   DType dtype = DType::kBFloat16;
   DType out_dtype = DType::kBFloat16;
   float scale = 1;

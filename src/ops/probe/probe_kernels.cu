@@ -2,7 +2,6 @@
 
 #include "gpu/launch.cuh"
 #include "gpu/ptx/dependent_launch.cuh"
-#include "gpu/ptx/global_memory.cuh"
 #include "ops/probe/probe_kernels.hpp"
 
 namespace warpmark::probe {
@@ -38,8 +37,8 @@ __global__ __launch_bounds__(kThreads) void copy_kernel(const uint4* first, cons
   const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   ptx::wait_for_previous_kernel();
   if (index >= vectors) return;
-  const uint4 a = ptx::load_once(first + index);
-  const uint4 b = second == nullptr ? uint4{} : ptx::load_once(second + index);
+  const uint4 a = first[index];
+  const uint4 b = second == nullptr ? uint4{} : second[index];
   out[index] = {add_pairs(a.x, b.x), add_pairs(a.y, b.y), add_pairs(a.z, b.z), add_pairs(a.w, b.w)};
   if (second_out != nullptr) second_out[index] = a;
 }
