@@ -51,8 +51,10 @@ bool store_attestation(Index& index, std::int64_t run, std::string_view author,
                        const Document& body, const Stamp& stamp, bool hidden) {
   const Document note = checked_body(*bodies().attestation, body);
   const int added = index.execute(
-      "INSERT OR IGNORE INTO attestations (id, run, type, body, evidence_url, observed_ns,"
-      " environment_summary, author, at, hidden) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      R"(
+    INSERT OR IGNORE INTO attestations (id, run, type, body, evidence_url, observed_ns,
+      environment_summary, author, at, hidden)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?))",
       {stamp.id, run, field(note, "type"), field(note, "body"), field(note, "evidenceUrl"),
        field(note, "observedNs"),
        unless_empty(first_characters(text_at(note, "environmentSummary"), 200)),
@@ -65,8 +67,9 @@ bool store_attestation(Index& index, std::int64_t run, std::string_view author,
 bool store_report(Index& index, std::int64_t run, const Document& body, const Stamp& stamp) {
   const Document report = checked_body(*bodies().report, body);
   return index.execute(
-             "INSERT OR IGNORE INTO reports (id, run, reason, detail, url, at) VALUES (?, ?, ?, ?, "
-             "?, ?)",
+             R"(
+    INSERT OR IGNORE INTO reports (id, run, reason, detail, url, at)
+    VALUES (?, ?, ?, ?, ?, ?))",
              {stamp.id, run, field(report, "reason"), field(report, "detail"), field(report, "url"),
               stamp.at}) > 0;
 }
@@ -80,14 +83,11 @@ Document id_of(Index& index, std::optional<std::int64_t> run) {
 }
 
 void check_succession(Index& index, std::int64_t old_run, std::int64_t successor) {
-  const bool loops =
-      index
-          .integer(
-              "WITH RECURSIVE later(run) AS (SELECT ?1 UNION SELECT c.successor FROM corrections c"
-              " JOIN later USING (run)) SELECT 1 FROM later WHERE run = ?2",
-              {successor, old_run})
-          .has_value();
-  if (loops)
+  constexpr std::string_view kIsLater = R"(
+    WITH RECURSIVE later(run) AS (
+      SELECT ?1 UNION SELECT c.successor FROM corrections c JOIN later USING (run))
+    SELECT 1 FROM later WHERE run = ?2)";
+  if (index.integer(kIsLater, {successor, old_run}))
     throw Refusal(Refusal::kInvalid, "INVALID_BODY",
                   "a run cannot supersede itself or its own successor");
 }
@@ -109,8 +109,9 @@ Document store_correction(Index& index, std::string_view actor, const Document& 
     check_succession(index, run, *successor);
   }
   if (index.execute(
-          "INSERT OR IGNORE INTO corrections (id, run, action, successor, reason, actor, at)"
-          " VALUES (?, ?, ?, ?, ?, ?, ?)",
+          R"(
+    INSERT OR IGNORE INTO corrections (id, run, action, successor, reason, actor, at)
+    VALUES (?, ?, ?, ?, ?, ?, ?))",
           {stamp.id, run, field(correction, "action"), successor, field(correction, "reason"),
            first_characters(actor, 200), stamp.at}) == 0) {
     return nullptr;
@@ -124,8 +125,9 @@ Document store_correction(Index& index, std::string_view actor, const Document& 
   const auto leader = leader_of(index, cohort);
   if (was_leading && leader) {
     index.execute(
-        "INSERT OR IGNORE INTO record_events (id, run, previous_run, cause, at, listed_at)"
-        " VALUES (?1, ?2, ?3, 'retraction', ?4, ?4)",
+        R"(
+    INSERT OR IGNORE INTO record_events (id, run, previous_run, cause, at, listed_at)
+    VALUES (?1, ?2, ?3, 'retraction', ?4, ?4))",
         {new_id(), leader, run, stamp.at});
   }
   return object_of({{"retracted", true}, {"newLeaderRunId", id_of(index, leader)}});
@@ -138,11 +140,13 @@ struct Verdict {
 
 Verdict judge_rerun(Index& index, std::int64_t run, std::int64_t rerun) {
   const char* const sql =
-      "SELECT r.implementation AS \"setup.code\", c.workload AS \"setup.workload\", c.protocol AS "
-      "\"setup.protocol\","
-      " e.product AS \"setup.hardware\", r.status, r.value, c.unit, r.low, r.high FROM runs r"
-      " JOIN cohorts c ON c.key = r.cohort JOIN environments e ON e.key = c.environment WHERE "
-      "r.key = ?";
+      R"(
+    SELECT r.implementation AS "setup.code", c.workload AS "setup.workload",
+      c.protocol AS "setup.protocol", e.product AS "setup.hardware", r.status, r.value, c.unit,
+        r.low,
+      r.high
+    FROM runs r JOIN cohorts c ON c.key = r.cohort JOIN environments e ON e.key = c.environment
+    WHERE r.key = ?)";
   const Document before = index.first(sql, {run});
   const Document after = index.first(sql, {rerun});
   const std::string& status = text_at(after, "status");
@@ -174,19 +178,21 @@ bool store_rerun(Index& index, std::int64_t run, std::int64_t rerun, const Verdi
   if (run == rerun)
     throw Refusal(Refusal::kInvalid, "INVALID_BODY", "a run is not a rerun of itself");
   if (verdict.outcome == "not_comparable" ||
-      index.execute("INSERT OR IGNORE INTO reruns (run, rerun, reproduced, detail, machine) VALUES "
-                    "(?, ?, ?, ?, ?)",
+      index.execute(R"(
+    INSERT OR IGNORE INTO reruns (run, rerun, reproduced, detail, machine)
+    VALUES (?, ?, ?, ?, ?))",
                     {run, rerun, verdict.outcome == "reproduced", verdict.detail,
                      first_characters(machine, 64)}) == 0) {
     return false;
   }
   // Anyone can write a file that claims a rerun, so others' count only once this machine agrees.
   index.execute(
-      "UPDATE runs SET"
-      " disputed = (SELECT 2 * sum(reproduced) <= count(*) FROM reruns WHERE run = ?1),"
-      " trust = max(trust, (SELECT iif(sum(machine = ?2), iif(count(DISTINCT machine) > 1, ?3, "
-      "?4), 0)"
-      "                     FROM reruns WHERE run = ?1 AND reproduced)) WHERE key = ?1",
+      R"(
+    UPDATE runs SET
+      disputed = (SELECT 2 * sum(reproduced) <= count(*) FROM reruns WHERE run = ?1),
+      trust = max(trust, (SELECT iif(sum(machine = ?2), iif(count(DISTINCT machine) > 1, ?3, ?4), 0)
+                          FROM reruns WHERE run = ?1 AND reproduced))
+    WHERE key = ?1)",
       {run, machine_fingerprint(), static_cast<int>(kReplicated), static_cast<int>(kVerified)});
   settle_run(index, run);
   return true;
@@ -238,9 +244,9 @@ Document file_report(Index& index, std::string_view run, const Document& body) {
 
 Document list_reports(Index& index) {
   return index.all(
-      "SELECT p.id, r.id AS runId, reason, detail, url, at FROM reports p JOIN runs r ON r.key = "
-      "p.run"
-      " ORDER BY p.key DESC LIMIT 200");
+      R"(
+    SELECT p.id, r.id AS runId, reason, detail, url, at
+    FROM reports p JOIN runs r ON r.key = p.run ORDER BY p.key DESC LIMIT 200)");
 }
 
 Document file_correction(Index& index, std::string_view actor, const Document& body) {

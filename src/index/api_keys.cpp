@@ -16,8 +16,9 @@ std::string create_api_key(Index& index, const ApiKey& key) {
   if (RAND_bytes(secret.data(), secret.size()) != 1) throw Error("no random bytes for a token");
   std::string token = fmt::format("ki_{:02x}", fmt::join(secret, ""));
   index.execute(
-      "INSERT OR REPLACE INTO api_keys (name, token_digest, scopes, daily_quota) VALUES (?, ?, ?, "
-      "?)",
+      R"(
+    INSERT OR REPLACE INTO api_keys (name, token_digest, scopes, daily_quota)
+    VALUES (?, ?, ?, ?))",
       {key.name, digest_of_bytes(token), key.scopes, key.daily_quota});
   return token;
 }
@@ -33,8 +34,9 @@ std::optional<ApiKey> use_api_key(Index& index, std::string_view token) {
     return std::nullopt;
   Transaction transaction(index, Transaction::kWrite);
   const Document row = index.first(
-      "UPDATE api_keys SET used = iif(day = ?2, used + 1, 1), day = ?2 WHERE token_digest = ?1"
-      " RETURNING name, scopes AS \"scopes:json\", daily_quota, used",
+      R"(
+    UPDATE api_keys SET used = iif(day = ?2, used + 1, 1), day = ?2 WHERE token_digest = ?1
+    RETURNING name, scopes AS "scopes:json", daily_quota, used)",
       {digest, instant_now().substr(0, 10)});
   if (row.is_null()) return std::nullopt;
   ApiKey key{text_at(row, "name"), strings_of(field(row, "scopes")),

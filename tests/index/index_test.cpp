@@ -109,6 +109,18 @@ TEST_F(IndexTest, RetractionNamesANewLeaderOnlyWhenTheLeaderGoes) {
   EXPECT_EQ(refusal_of([&] { retract("00000000"); }), 404);
 }
 
+TEST_F(IndexTest, AnImplementationsBestFollowsItsRuns) {
+  const auto best = [&] {
+    return column(field(operation_view(index, "scan"), "implementations"), "best.value");
+  };
+  add("kernel", 30);
+  const std::string fastest = add("kernel", 10);
+  add("kernel", 20);
+  EXPECT_THAT(best(), ElementsAre("10000"));
+  retract(fastest);
+  EXPECT_THAT(best(), ElementsAre("20000"));
+}
+
 TEST_F(IndexTest, SupersessionIsOneToOneAndCannotLoop) {
   const std::string first = add("first", 10);
   const std::string second = add("second", 20);

@@ -117,7 +117,8 @@ TEST(Licences, MustBeSpdxExpressions) {
 TEST(Deployability, NamesEachObstacle) {
   const auto assess = [](const std::string& install) {
     return assess_deployability(parse_strict_json(
-        R"({"spec": {"source": {"contentDigest": ""}, "licensing": {"declared": "mit"}, "buildVariants": [{"install": )" +
+        R"({"spec": {"source": {"contentDigest": ""}, "licensing": {"declared": "mit"},
+          "buildVariants": [{"install": )" +
         install + "}]}}"));
   };
   EXPECT_THAT(assess_deployability(object_of({})).obstacles,
@@ -179,9 +180,11 @@ TEST(Techniques, EmbeddedBinariesAndLongLines) {
 
 TEST(Headroom, TakesTheLargerFloorAndAveragesASuiteGeometrically) {
   const Document gemm = parse_strict_json(R"({"family": "gemm", "axes": {}, "inputs": [
-      {"name": "a", "tensor": {"shape": ["m", "k"], "dtype": "bf16"}}, {"name": "b", "tensor": {"shape": ["n", "k"], "dtype": "bf16"}}]})");
+      {"name": "a", "tensor": {"shape": ["m", "k"], "dtype": "bf16"}},
+      {"name": "b", "tensor": {"shape": ["n", "k"], "dtype": "bf16"}}]})");
   const Document suite = parse_strict_json(
-      R"({"cases": [{"axes": {"m": 1, "n": 999, "k": 3350}}, {"axes": {"m": 1000, "n": 1000, "k": 989}}]})");
+      R"({"cases": [{"axes": {"m": 1, "n": 999, "k": 3350}},
+                    {"axes": {"m": 1000, "n": 1000, "k": 989}}]})");
   // 6.7 MB at 3350 GB/s, and 1.978 GFLOP at 989 TFLOP/s: 2 µs each.
   EXPECT_NEAR(
       required_number(estimate_headroom(gemm, suite, "NVIDIA H100 80GB HBM3", 5000), "floorNs"),
@@ -194,7 +197,8 @@ TEST(Headroom, TakesTheLargerFloorAndAveragesASuiteGeometrically) {
 
 TEST(Headroom, CountsOnlyThePagesInUse) {
   const Document workload = parse_strict_json(R"({"axes": {"num_pages": 1000, "num_kv_indices": 10},
-      "tensors": {"k_cache": {"shape": [1000, 64], "dtype": "bf16"}, "q": {"shape": [8], "dtype": "mxfp4"}}})");
+      "tensors": {"k_cache": {"shape": [1000, 64], "dtype": "bf16"},
+                  "q": {"shape": [8], "dtype": "mxfp4"}}})");
   EXPECT_EQ(number_at(estimate_headroom(object_of({}), workload, "B200", 1), "bytes"),
             10 * 64 * 2 + 4);
 }

@@ -27,8 +27,10 @@ Fit fit_of(Index& index, const Query& query, std::int64_t operation, const std::
   const bool asks_case = !query.shape.empty() || !query.axes.empty();
   Fit fit = kCannot;
   Cursor row = index.query(
-      "SELECT facets, product, architecture FROM cohorts c JOIN workloads w ON w.key = workload"
-      " JOIN environments e ON e.key = environment WHERE c.operation = ? AND size > 0",
+      R"(
+    SELECT facets, product, architecture
+    FROM cohorts c JOIN workloads w ON w.key = workload JOIN environments e ON e.key = environment
+    WHERE c.operation = ? AND size > 0)",
       {operation});
   while (fit != kMeasuredAsAsked && row.next()) {
     const std::string facets = row.text(0);
@@ -83,8 +85,9 @@ OperationChoice choose_operation(Index& index, const Query& query) {
   Fit best_fit = kCannot;
   std::int64_t best_runs = -1;
   Cursor contender = index.query(
-      "SELECT o.key, slug, run_count FROM json_each(?) JOIN operations o ON o.key = value"
-      " ORDER BY run_count DESC, slug LIMIT ?",
+      R"(
+    SELECT o.key, slug, run_count FROM json_each(?) JOIN operations o ON o.key = value
+    ORDER BY run_count DESC, slug LIMIT ?)",
       {close, kMaxExamined});
   while (contender.next()) {
     const std::int64_t key = contender.integer(0);

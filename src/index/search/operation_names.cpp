@@ -84,8 +84,9 @@ Scores score_words(Database& database, const Query& query) {
     }
   }
   Cursor exact = database.query(
-      "SELECT operation, max(CASE kind WHEN 'slug' THEN 400 WHEN 'alias' THEN 300 ELSE 200 END)"
-      " FROM operation_names WHERE folded = ? AND kind != 'tag' GROUP BY operation",
+      R"(
+    SELECT operation, max(CASE kind WHEN 'slug' THEN 400 WHEN 'alias' THEN 300 ELSE 200 END)
+    FROM operation_names WHERE folded = ? AND kind != 'tag' GROUP BY operation)",
       {joined(query.words, "")});
   while (exact.next()) scores[exact.integer(0)] += static_cast<double>(exact.integer(1));
   return scores;
@@ -150,8 +151,9 @@ void index_operation_text(Database& database, std::int64_t operation) {
     for (std::string& trigram : trigrams_of(word)) trigrams.insert(std::move(trigram));
   }
   database.execute(
-      "INSERT OR REPLACE INTO operation_text (rowid, names, parts, trigrams, tags, summary)"
-      " VALUES (?, ?, ?, ?, ?, ?)",
+      R"(
+    INSERT OR REPLACE INTO operation_text (rowid, names, parts, trigrams, tags, summary)
+    VALUES (?, ?, ?, ?, ?, ?))",
       {operation, spaced_words(names), joined({parts.begin(), parts.end()}, " "),
        joined({trigrams.begin(), trigrams.end()}, " "), spaced_words(tags),
        spaced_words(text_at(row, "summary"))});

@@ -90,8 +90,10 @@ class Groups {
                   std::optional<bool> in_language) {
     static const std::string kFilter = fmt::format("r.trust >= ?3 AND {}", kImplementationFilter);
     static const std::string kCount =
-        "SELECT count(*) FROM standings s JOIN runs r ON r.key = s.run JOIN implementations i"
-        " ON i.key = r.implementation WHERE s.cohort = ?1 AND " +
+        R"(
+    SELECT count(*)
+    FROM standings s JOIN runs r ON r.key = s.run JOIN implementations i ON i.key = r.implementation
+    WHERE s.cohort = ?1 AND )" +
         kFilter;
     if (query_.language.empty()) in_language.reset();
     const bool filters = query_.trust || !query_.license.empty() || query_.source ||
@@ -111,10 +113,11 @@ class Groups {
 
   void add_unmeasured(std::int64_t operation) {
     static const std::string kTables = fmt::format(
-        " FROM implementations i JOIN projects p ON p.key = i.project JOIN operations o ON o.key = "
-        "i.operation"
-        " WHERE i.operation = ?1 AND ?3 = 0"
-        " AND NOT EXISTS (SELECT 1 FROM runs WHERE implementation = i.key) AND {}",
+        R"(
+    FROM implementations i JOIN projects p ON p.key = i.project
+      JOIN operations o ON o.key = i.operation
+    WHERE i.operation = ?1 AND ?3 = 0 AND NOT EXISTS (SELECT 1 FROM runs
+      WHERE implementation = i.key) AND {})",
         kImplementationFilter);
     static const std::string kSql =
         "SELECT " + with_columns(kUnmeasuredColumns) + kTables + " LIMIT ?2";

@@ -26,11 +26,13 @@ constexpr std::array<Table, 16> kTables = {{
       SELECT id, slug, kind, name, policy AS "policy:json", listed_at AS createdAt
       FROM sources ORDER BY key)"},
     {"projects", R"(
-      SELECT id, slug, name, url AS canonicalUrl, manifest AS "manifest:json", listed_at AS createdAt
+      SELECT id, slug, name, url AS canonicalUrl, manifest AS "manifest:json",
+        listed_at AS createdAt
       FROM projects ORDER BY key)"},
     {"operations", R"(
       SELECT id, slug, family, name, digest AS semanticDigest, manifest AS "manifest:json",
-        (SELECT json_group_array(name) FROM operation_names WHERE operation = o.key AND kind = 'tag')
+        (SELECT json_group_array(name) FROM operation_names WHERE operation = o.key
+          AND kind = 'tag')
           AS "tags:json", listed_at AS createdAt
       FROM operations o ORDER BY key)"},
     {"operation_aliases", R"(
@@ -80,7 +82,8 @@ constexpr std::array<Table, 16> kTables = {{
         LEFT JOIN runs previous ON previous.key = e.previous_run ORDER BY e.key)"},
     {"artifacts", R"(
       SELECT id, digest AS contentDigest, kind, media_type AS mediaType, size_bytes AS sizeBytes,
-        iif(is_stored, 'inline', 'external') AS storage, uri, license, listed_at AS createdAt, content
+        iif(is_stored, 'inline', 'external') AS storage, uri, license, listed_at AS createdAt,
+          content
       FROM artifacts ORDER BY key)"},
     {"attestations", R"(
       SELECT a.id, r.digest AS runDigest, author, at, hidden AS "hidden:bool", type AS "body.type",
@@ -93,13 +96,15 @@ constexpr std::array<Table, 16> kTables = {{
       FROM reports p JOIN runs r ON r.key = p.run WHERE ?1 ORDER BY p.key)"},
     {"corrections", R"(
       SELECT c.id, r.digest AS runDigest, actor, at, action AS "body.action",
-        coalesce(s.digest, r.digest) AS "body.runId", iif(s.key, r.digest, NULL) AS "body.supersedesRunId",
+        coalesce(s.digest, r.digest) AS "body.runId", iif(s.key, r.digest,
+          NULL) AS "body.supersedesRunId",
         reason AS "body.reason"
       FROM corrections c JOIN runs r ON r.key = c.run LEFT JOIN runs s ON s.key = c.successor
       ORDER BY c.key)"},
     {"reruns", R"(
       SELECT r.digest AS runDigest, again.digest AS rerunDigest, machine
-      FROM reruns x JOIN runs r ON r.key = x.run JOIN runs again ON again.key = x.rerun ORDER BY x.key)"},
+      FROM reruns x JOIN runs r ON r.key = x.run JOIN runs again ON again.key = x.rerun
+        ORDER BY x.key)"},
 }};
 
 std::string id_in(const Document& row) {
@@ -118,9 +123,10 @@ Document short_text(const Document& row, std::string_view path) {
 bool add_source(Index& index, const Document& row) {
   const Document& policy = field(row, "policy");
   return index.execute(
-             "INSERT OR IGNORE INTO sources (id, slug, kind, name, url, license, attribution, "
-             "policy,"
-             " listed_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+             R"(
+    INSERT OR IGNORE INTO sources (id, slug, kind, name, url, license, attribution, policy,
+      listed_at)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?))",
              {id_in(row), slug_of(required_text(row, "slug")), token_of(required_text(row, "kind")),
               first_characters(required_text(row, "name"), 200),
               text_at(policy, "url").starts_with("https://") ? short_text(policy, "url")
@@ -144,8 +150,9 @@ bool add_record_event(Index& index, const Document& row) {
     throw InputError("the record event has an unknown cause");
   const std::string& previous = text_at(row, "previousRunDigest");
   return index.execute(
-             "INSERT OR IGNORE INTO record_events (id, run, previous_run, cause, at, listed_at)"
-             " VALUES (?, ?, ?, ?, ?, ?)",
+             R"(
+    INSERT OR IGNORE INTO record_events (id, run, previous_run, cause, at, listed_at)
+    VALUES (?, ?, ?, ?, ?, ?))",
              {id_in(row), run_key(index, required_text(row, "runDigest")),
               previous.empty() ? nullptr : Value(run_key(index, previous)), cause,
               normalized_instant(required_text(row, "at")), time_in(row)}) > 0;
@@ -161,11 +168,12 @@ bool add_artifact(Index& index, const Document& row) {
     throw InputError("the artifact does not have its digest");
   const bool added =
       index.execute(
-          "INSERT INTO artifacts (id, digest, kind, media_type, size_bytes, uri, license, "
-          "listed_at,"
-          " is_stored, content) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
-          " SET is_stored = 1, content = excluded.content WHERE excluded.is_stored AND NOT "
-          "is_stored",
+          R"(
+    INSERT INTO artifacts (id, digest, kind, media_type, size_bytes, uri, license, listed_at,
+      is_stored, content)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT DO UPDATE SET is_stored = 1, content = excluded.content
+    WHERE excluded.is_stored AND NOT is_stored)",
           {id_in(row), digest, required_text(row, "kind"), media_type,
            has_content ? Value(content.size()) : Value(integer_of(field(row, "sizeBytes"))),
            short_text(row, "uri"), short_text(row, "license"), time_in(row), has_content,

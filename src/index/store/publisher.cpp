@@ -103,8 +103,9 @@ std::int64_t Publisher::insert(const Manifest& manifest, const Listing& listing)
 std::int64_t Publisher::add_project(const Manifest& manifest, const Listing& listing) {
   const Document& spec = manifest.spec();
   return index_.insert(
-      "INSERT INTO projects (id, slug, name, kind, url, listed_at, manifest)"
-      " VALUES (?, ?, ?, coalesce(?, 'library'), coalesce(?, ?), ?, ?)",
+      R"(
+    INSERT INTO projects (id, slug, name, kind, url, listed_at, manifest)
+    VALUES (?, ?, ?, coalesce(?, 'library'), coalesce(?, ?), ?, ?))",
       {id_for(manifest.kind(), listing), manifest.name(), field(spec, "name"), field(spec, "kind"),
        field(spec, "repository"), field(spec, "homepage"), time_for(listing), manifest.text()});
 }
@@ -119,8 +120,10 @@ std::int64_t Publisher::add_operation(const Manifest& manifest, const Listing& l
   if (!holder.empty()) slug += "-" + short_digest(manifest.digest());
   const Document& metadata = field(manifest.document(), "metadata");
   return index_.insert(
-      "INSERT INTO operations (id, digest, slug, name, family, summary, equivalent_to, listed_at,"
-      " manifest) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      R"(
+    INSERT INTO operations (id, digest, slug, name, family, summary, equivalent_to, listed_at,
+      manifest)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?))",
       {id_for(manifest.kind(), listing), manifest.digest(), slug, operation_name(manifest.title()),
        field(manifest.spec(), "family"), field(metadata, "description"),
        field(metadata, "labels.equivalent_to"), time_for(listing), manifest.text()});
@@ -135,9 +138,10 @@ std::int64_t Publisher::add_workload(const Manifest& manifest, const Listing& li
   const Document axes =
       is_suite ? object_of({}) : resolve_axes(operation.spec, field(spec, "axes"));
   return index_.insert(
-      "INSERT INTO workloads (id, digest, operation, is_suite, label, axes, dtypes, facets,"
-      " tolerance, correctness_key, listed_at, manifest) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-      "?)",
+      R"(
+    INSERT INTO workloads (id, digest, operation, is_suite, label, axes, dtypes, facets,
+      tolerance, correctness_key, listed_at, manifest)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?))",
       {id_for(manifest.kind(), listing), manifest.digest(), operation.key, is_suite,
        summary.empty() ? workload_label(spec, operation.spec) : summary, canonical_json(axes),
        dtypes, workload_facets(spec, axes, dtypes, operation.spec), tolerance_summary(spec),
@@ -153,10 +157,12 @@ std::int64_t Publisher::add_implementation(const Manifest& manifest, const Listi
   }
   const Deployability use = assess_deployability(manifest.document());
   return index_.insert(
-      "INSERT INTO implementations (id, digest, slug, name, project, operation, revision, language,"
-      " license_declared, license_concluded, license_permissive, source_digest, source_available,"
-      " install_kind, install_command, install_pinned, deployable, baseline, listed_at, manifest)"
-      " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      R"(
+    INSERT INTO implementations (id, digest, slug, name, project, operation, revision,
+      language, license_declared, license_concluded, license_permissive, source_digest,
+      source_available, install_kind, install_command, install_pinned, deployable, baseline,
+      listed_at, manifest)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?))",
       {id_for(manifest.kind(), listing),
        manifest.digest(),
        slug,
@@ -182,8 +188,10 @@ std::int64_t Publisher::add_implementation(const Manifest& manifest, const Listi
 std::int64_t Publisher::add_environment(const Manifest& manifest) {
   const Document& spec = manifest.spec();
   return index_.insert(
-      "INSERT INTO environments (digest, vendor, product, architecture, framework, cuda, summary,"
-      " manifest) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+      R"(
+    INSERT INTO environments (digest, vendor, product, architecture, framework, cuda, summary,
+      manifest)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?))",
       {manifest.digest(), field(spec, "hardware.vendor"), field(spec, "hardware.product"),
        field(spec, "hardware.architecture"), field(spec, "software.framework.name"),
        field(spec, "software.cudaToolkit"), environment_summary(spec), manifest.text()});
@@ -203,10 +211,10 @@ std::int64_t Publisher::add_run(const Manifest& manifest, const Listing& listing
   const auto environment =
       cited_key(ManifestKind::kEnvironment, text_at(spec, "environmentDigest"));
   const Document cited = index_.first(
-      "SELECT o.key AS operation, o.digest, w.correctness_key, i.source_available AS "
-      "\"source:bool\""
-      " FROM workloads w JOIN operations o ON o.key = w.operation"
-      " JOIN implementations i WHERE w.key = ? AND i.key = ?",
+      R"(
+    SELECT o.key AS operation, o.digest, w.correctness_key, i.source_available AS "source:bool"
+    FROM workloads w JOIN operations o ON o.key = w.operation JOIN implementations i
+    WHERE w.key = ? AND i.key = ?)",
       {workload_key, implementation});
   const std::string key =
       comparison_key(spec, text_at(cited, "digest"), text_at(cited, "correctness_key"));
@@ -219,15 +227,18 @@ std::int64_t Publisher::add_run(const Manifest& manifest, const Listing& listing
   auto cohort = index_.integer("SELECT key FROM cohorts WHERE comparison_key = ?", {key});
   if (!cohort) {
     cohort = index_.insert(
-        "INSERT INTO cohorts (comparison_key, operation, workload, protocol, environment, metric,"
-        " statistic, unit) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        R"(
+    INSERT INTO cohorts (comparison_key, operation, workload, protocol, environment, metric,
+      statistic, unit)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?))",
         {key, field(cited, "operation"), workload_key, protocol, environment,
          unless_empty(measured.metric), unless_empty(measured.statistic),
          unless_empty(measured.unit)});
   } else if (listing.undated) {
     const auto twin = index_.integer(
-        "SELECT key FROM runs WHERE cohort = ? AND implementation = ?"
-        " AND manifest ->> '$.spec.sourceNative.externalId' = ?",
+        R"(
+    SELECT key FROM runs
+    WHERE cohort = ? AND implementation = ? AND manifest ->> '$.spec.sourceNative.externalId' = ?)",
         {cohort, implementation, field(spec, "sourceNative.externalId")});
     if (twin) return -*twin;
   }
@@ -240,17 +251,21 @@ std::int64_t Publisher::add_run(const Manifest& manifest, const Listing& listing
   const std::int64_t source =
       source_key(listing.source.empty() ? text_at(spec, "sourceNative.source") : listing.source);
   touched_cohorts_.insert(*cohort);
-  touched_implementations_.insert(implementation);
+
   ++runs_by_source_[source];
-  return index_.insert(
-      "INSERT INTO runs (id, digest, cohort, implementation, source, status, value, low, high,"
-      " sample_count, sol_score, is_source_native, trust, recorded_here, observed_at, listed_at,"
-      " manifest) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+  const std::int64_t run = index_.insert(
+      R"(
+    INSERT INTO runs (id, digest, cohort, implementation, source, status, value, low, high,
+      sample_count, sol_score, is_source_native, trust, recorded_here, observed_at, listed_at,
+      manifest)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?))",
       {id_for(manifest.kind(), listing), manifest.digest(), cohort, implementation, source,
        field(spec, "status"), primary ? Value(measured.value) : nullptr, measured.low,
        measured.high, measured.sample_count, field(spec, "sourceNative.metrics.sol_score"),
        !field(spec, "sourceNative").is_null(), static_cast<int>(evidence), origin_ == kMeasuredHere,
        normalized_instant(text_at(spec, "observedAt")), listed_at, manifest.text()});
+  note_result(index_, run);
+  return run;
 }
 
 bool Publisher::add_row(std::string_view table, const Document& row) {
@@ -331,10 +346,10 @@ std::optional<Manifest> Publisher::find(ManifestKind kind, std::string_view dige
 }
 
 std::optional<Manifest> Publisher::find_operation(std::string_view name) {
-  return first_manifest(
-      index_.texts("SELECT manifest FROM operation_names n JOIN operations o ON o.key = n.operation"
-                   " WHERE folded = ? AND kind IN ('slug', 'alias') ORDER BY o.key DESC LIMIT 1",
-                   {folded(name)}));
+  return first_manifest(index_.texts(R"(
+    SELECT manifest FROM operation_names n JOIN operations o ON o.key = n.operation
+    WHERE folded = ? AND kind IN ('slug', 'alias') ORDER BY o.key DESC LIMIT 1)",
+                                     {folded(name)}));
 }
 
 std::optional<Manifest> Publisher::find_in_operation(ManifestKind kind,
@@ -350,7 +365,7 @@ std::optional<Manifest> Publisher::find_in_operation(ManifestKind kind,
 
 void Publisher::commit() {
   for (const std::int64_t cohort : touched_cohorts_) settle_cohort(index_, cohort);
-  for (const std::int64_t key : touched_implementations_) settle_implementation(index_, key);
+
   for (const std::int64_t operation : renamed_operations_) index_operation_text(index_, operation);
   for (const auto& [source, runs] : runs_by_source_) {
     index_.execute(origin_ == kMeasuredHere

@@ -63,7 +63,6 @@ class Publisher : public formats::Sink {
   std::string now_;
   std::map<std::string, Operation> operations_;
   std::set<std::int64_t> touched_cohorts_;
-  std::set<std::int64_t> touched_implementations_;
   std::set<std::int64_t> renamed_operations_;
   std::map<std::int64_t, std::int64_t> runs_by_source_;
   std::map<std::string, Tally> tallies_;

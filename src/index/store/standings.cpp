@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "index/display.hpp"
 #include "index/index.hpp"
 #include "index/policy/ranking.hpp"
 #include "run/manifest/instant.hpp"
@@ -31,8 +32,9 @@ void store_records(Database& database, std::span<const Contender* const> records
   std::optional<std::int64_t> previous;
   for (const Contender* record : records) {
     database.execute(
-        "INSERT OR IGNORE INTO record_events (id, run, previous_run, cause, at, listed_at)"
-        " VALUES (?, ?, ?, 'new_run', ?, ?)",
+        R"(
+    INSERT OR IGNORE INTO record_events (id, run, previous_run, cause, at, listed_at)
+    VALUES (?, ?, ?, 'new_run', ?, ?))",
         {new_id(), record->key, previous, record->observed_at, now});
     previous = record->key;
   }
@@ -46,8 +48,9 @@ struct CohortRuns {
 CohortRuns runs_of_cohort(Database& database, std::int64_t cohort) {
   CohortRuns runs;
   Cursor row = database.query(
-      "SELECT key, id, value, low, high, trust, observed_at, is_source_native FROM runs"
-      " WHERE cohort = ? AND eligible",
+      R"(
+    SELECT key, id, value, low, high, trust, observed_at, is_source_native FROM runs
+    WHERE cohort = ? AND eligible)",
       {cohort});
   while (row.next()) {
     runs.eligible.push_back({row.integer(0), row.text(1), row.number(2).value_or(0), row.number(3),
@@ -74,40 +77,52 @@ void settle_cohort(Database& database, std::int64_t cohort) {
     last_observed_at = std::max(last_observed_at, run.observed_at);
   }
   database.execute(
-      "UPDATE operations SET run_count = run_count + ?2 - (SELECT size FROM cohorts WHERE key = ?1)"
-      " WHERE key = (SELECT operation FROM cohorts WHERE key = ?1)",
+      R"(
+    UPDATE operations SET run_count = run_count + ?2 - (SELECT size FROM cohorts WHERE key = ?1)
+    WHERE key = (SELECT operation FROM cohorts WHERE key = ?1))",
       {cohort, runs.size()});
   database.execute(
-      "UPDATE cohorts SET profile = ?, size = ?, verified = ?, reproducible = ?, record_run = ?,"
-      " record_at = ?, last_observed_at = ? WHERE key = ?",
+      R"(
+    UPDATE cohorts SET profile = ?, size = ?, verified = ?, reproducible = ?, record_run = ?,
+      record_at = ?, last_observed_at = ?
+    WHERE key = ?)",
       {profile == Profile::kSourceNative ? "source_native" : "strict_exact", runs.size(), verified,
        reproducible, records.empty() ? nullptr : Value(records.back()->key),
        records.empty() ? nullptr : Value(records.back()->observed_at),
        unless_empty(last_observed_at), cohort});
 }
 
-void settle_implementation(Database& database, std::int64_t implementation) {
-  database.execute("DELETE FROM best_results WHERE implementation = ?", {implementation});
-  const Document best = database.first(
-      "SELECT value, unit FROM runs JOIN cohorts c ON c.key = cohort WHERE implementation = ? AND "
-      "eligible"
-      " ORDER BY value * CASE unit WHEN 's' THEN 1e9 WHEN 'ms' THEN 1e6 WHEN 'us' THEN 1e3 ELSE 1 "
-      "END LIMIT 1",
-      {implementation});
-  if (best.is_null()) return;
-  const auto trust = database.integer(
-      "SELECT max(trust) FROM runs WHERE implementation = ? AND eligible", {implementation});
-  database.execute("INSERT INTO best_results VALUES (?, ?, ?, ?)",
-                   {implementation, name_of(static_cast<Evidence>(trust.value_or(0))),
-                    field(best, "value"), field(best, "unit")});
+void note_result(Database& database, std::int64_t run) {
+  const Document result = database.first(R"(
+    SELECT implementation, r.evidence AS "new.evidence", r.value AS "new.value",
+      c.unit AS "new.unit",
+      b.evidence AS "old.evidence", b.value AS "old.value", b.unit AS "old.unit"
+    FROM runs r JOIN cohorts c ON c.key = cohort LEFT JOIN best_results b USING (implementation)
+    WHERE r.key = ? AND eligible)",
+                                         {run});
+  if (result.is_null()) return;
+  const Document& added = field(result, "new");
+  const Document& held = field(result, "old").is_null() ? added : field(result, "old");
+  const auto size = [](const Document& side) {
+    return nanoseconds_of(side).value_or(required_number(side, "value"));
+  };
+  const auto level = [](const Document& side) { return evidence_named(text_at(side, "evidence")); };
+  const Document& lowest = size(added) < size(held) ? added : held;
+  database.execute("INSERT OR REPLACE INTO best_results VALUES (?, ?, ?, ?)",
+                   {field(result, "implementation"),
+                    field(level(added) > level(held) ? added : held, "evidence"),
+                    field(lowest, "value"), field(lowest, "unit")});
 }
 
 void settle_run(Database& database, std::int64_t run) {
   settle_cohort(database,
                 database.integer("SELECT cohort FROM runs WHERE key = ?", {run}).value_or(0));
-  settle_implementation(
-      database,
-      database.integer("SELECT implementation FROM runs WHERE key = ?", {run}).value_or(0));
+  const auto implementation =
+      database.integer("SELECT implementation FROM runs WHERE key = ?", {run});
+  database.execute("DELETE FROM best_results WHERE implementation = ?", {implementation});
+  Cursor sibling =
+      database.query("SELECT key FROM runs WHERE implementation = ?", {implementation});
+  while (sibling.next()) note_result(database, sibling.integer(0));
 }
 
 }  // namespace warpmark::index

@@ -7,10 +7,10 @@
 
 namespace warpmark::index {
 
-// To be called after any change to a run, in the same transaction: for its cohort and its
-// implementation, or settle_run for both.
+// New runs need note_result each, and settle_cohort once, in the transaction that adds them.
+void note_result(Database& database, std::int64_t run);
 void settle_cohort(Database& database, std::int64_t cohort);
-void settle_implementation(Database& database, std::int64_t implementation);
+// After a change to a run that is already there.
 void settle_run(Database& database, std::int64_t run);
 
 }  // namespace warpmark::index

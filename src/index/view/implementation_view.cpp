@@ -77,8 +77,10 @@ Document diff_of(Index& index, std::int64_t key, const std::string& content) {
   const Document previous = index.first(R"(
     WITH revisions AS (
       SELECT i.key, i.slug, i.name, i.source_digest,
-        coalesce((SELECT min(observed_at) FROM runs WHERE implementation = i.key), i.listed_at) AS at
-      FROM implementations this JOIN implementations i USING (project, operation) WHERE this.key = ?1)
+        coalesce((SELECT min(observed_at) FROM runs
+          WHERE implementation = i.key), i.listed_at) AS at
+      FROM implementations this JOIN implementations i USING (project, operation)
+        WHERE this.key = ?1)
     SELECT slug, name, digest FROM revisions JOIN artifacts ON digest = source_digest AND is_stored
     WHERE (at, revisions.key) < (SELECT at, key FROM revisions WHERE key = ?1)
     ORDER BY at DESC, revisions.key DESC LIMIT 1)",
@@ -120,8 +122,9 @@ Document source_code_of(Index& index, std::int64_t key, const Document& manifest
 Document implementation_view(Index& index, std::string_view implementation, bool include_source) {
   static const std::string kSql = with_columns(kImplementationSql);
   static const std::string kOriginSql = with_columns(
-      "SELECT {source} FROM sources src WHERE key = (SELECT source FROM runs WHERE implementation "
-      "= ?1) OR slug = ?2");
+      R"(
+    SELECT {source} FROM sources src
+    WHERE key = (SELECT source FROM runs WHERE implementation = ?1) OR slug = ?2)");
   const Transaction snapshot(index, Transaction::kRead);
   const std::int64_t key = implementation_key(index, implementation);
   Document view = index.first(kSql, {key});

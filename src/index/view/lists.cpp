@@ -94,10 +94,12 @@ Document list_records(Index& index, std::string_view operation, const Page& page
   const auto after = row_after(index, page, "cohorts");
   std::string sql = with_columns(R"(
     SELECT c.key, c.comparison_key AS cohortKey, {operation}, w.id AS workloadId,
-      w.label AS workloadSummary, e.product AS "hardware.model", e.architecture AS "hardware.architecture",
+      w.label AS workloadSummary, e.product AS "hardware.model",
+        e.architecture AS "hardware.architecture",
       e.summary AS environmentSummary, c.record_run AS "current", c.record_at AS since,
       (SELECT listed_at FROM runs WHERE key = c.record_run) AS indexedAt
-    FROM cohorts c CROSS JOIN operations o ON o.key = c.operation JOIN workloads w ON w.key = c.workload
+    FROM cohorts c CROSS JOIN operations o ON o.key = c.operation
+      JOIN workloads w ON w.key = c.workload
       JOIN environments e ON e.key = c.environment WHERE c.record_at NOT NULL)");
   if (!operation.empty()) sql += " AND c.operation = ?1";
   if (after)
@@ -194,17 +196,19 @@ Document coverage_view(Index& index) {
       coalesce(sum(size - verified - reproducible), 0) AS reported,
       max(last_observed_at) AS lastObservedAt
     FROM cohorts WHERE size > 0)");
-  put(view, "families",
-      index.all("SELECT family, count(*) AS operations, sum(run_count) AS runs FROM operations"
-                " GROUP BY family ORDER BY runs DESC, family"));
+  put(view, "families", index.all(R"(
+    SELECT family, count(*) AS operations, sum(run_count) AS runs
+    FROM operations GROUP BY family ORDER BY runs DESC, family)"));
   return view;
 }
 
 Document feed_view(Index& index, std::string_view since) {
   static const std::string kRecordsSql = with_columns(R"(
-    SELECT x.at, x.cause, r.id AS runId, (SELECT id FROM runs WHERE key = x.previous_run) AS previousRunId,
+    SELECT x.at, x.cause, r.id AS runId, (SELECT id FROM runs
+      WHERE key = x.previous_run) AS previousRunId,
       {operation}, {implementation}, {primary}
-    FROM record_events x CROSS JOIN {runs} WHERE r.key = x.run AND x.at >= ? ORDER BY x.at DESC LIMIT ?)");
+    FROM record_events x CROSS JOIN {runs} WHERE r.key = x.run AND x.at >= ?
+      ORDER BY x.at DESC LIMIT ?)");
   const Transaction snapshot(index, Transaction::kRead);
   const std::string start = std::max(instant_in(since), instant_days_ago(30));
   return object_of({{"records", index.all(kRecordsSql, {start, kMaxRows})},

@@ -41,8 +41,9 @@ std::int64_t operation_key(Index& index, std::string_view name) {
       index.integer("SELECT key FROM operations WHERE slug = ?1 OR id = ?1 OR digest = ?1", {name});
   if (!key) {
     key = index.integer(
-        "SELECT operation FROM operation_names WHERE folded = ? AND kind IN ('slug', 'alias')"
-        " ORDER BY kind DESC, operation DESC",
+        R"(
+    SELECT operation FROM operation_names WHERE folded = ? AND kind IN ('slug', 'alias')
+    ORDER BY kind DESC, operation DESC)",
         {folded(name)});
   }
   if (!key) throw_not_found("OPERATION_NOT_FOUND", "operation", name);

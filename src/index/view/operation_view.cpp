@@ -90,13 +90,15 @@ Document sweep_of(Index& index, const Document& spec, const std::vector<Measured
   Cursor leader = index.query(R"(
     SELECT i.key, i.name, i.slug FROM implementations i JOIN (
       SELECT implementation, min(position) AS place FROM standings JOIN runs r ON r.key = run
-      WHERE standings.cohort = ? GROUP BY implementation ORDER BY place LIMIT ?) ON i.key = implementation
+      WHERE standings.cohort = ? GROUP BY implementation
+        ORDER BY place LIMIT ?) ON i.key = implementation
     ORDER BY place)",
                               {selected.key, kMaxSeries});
   while (leader.next()) {
     std::map<std::int64_t, std::pair<double, std::string>> best;
-    for (Cursor run = index.query("SELECT cohort, min(value), id FROM runs WHERE implementation = "
-                                  "? AND eligible GROUP BY +cohort",
+    for (Cursor run = index.query(R"(
+    SELECT cohort, min(value), id FROM runs
+    WHERE implementation = ? AND eligible GROUP BY +cohort)",
                                   {leader.integer(0)});
          run.next();) {
       best[run.integer(0)] = {run.number(1).value_or(0), run.text(2)};
@@ -171,10 +173,12 @@ Document operation_view(Index& index, std::string_view operation, std::string_vi
        {"overflow", index.first(R"(
          SELECT max(0, (SELECT count(*) FROM workloads WHERE operation = ?1) - ?3) AS workloads,
            max(0, coalesce((SELECT size FROM cohorts WHERE key = ?2), 0) - ?3) AS records,
-           max(0, (SELECT count(*) FROM implementations WHERE operation = ?1) - ?3) AS implementations)",
+           max(0, (SELECT count(*) FROM implementations
+             WHERE operation = ?1) - ?3) AS implementations)",
                                 {key, cohort_key, kMaxRows})},
        {"coverage", index.first(R"(
-         SELECT coalesce(sum(verified), 0) AS verified, coalesce(sum(reproducible), 0) AS reproducible,
+         SELECT coalesce(sum(verified), 0) AS verified, coalesce(sum(reproducible),
+           0) AS reproducible,
            coalesce(sum(size - verified - reproducible), 0) AS reported,
            max(last_observed_at) AS lastObservedAt FROM cohorts WHERE operation = ?)",
                                 {key})},

@@ -22,7 +22,8 @@ constexpr std::string_view kRowColumns = R"(
   c.size AS cohortSize, i.source_available AS "sourceAvailable:bool",
   i.install_kind NOT NULL AS "installable:bool", i.deployable AS "deployable:bool",
   1 AS "license.", i.license_declared AS "license.declared",
-  i.license_concluded AS "license.concluded", r.observed_at AS lastTestedAt, r.listed_at AS indexedAt, {stale} AS "stale:bool",
+  i.license_concluded AS "license.concluded", r.observed_at AS lastTestedAt,
+    r.listed_at AS indexedAt, {stale} AS "stale:bool",
   r.disputed AS "disputed:bool", NULL AS caveats, r.attestations)";
 
 // In this order the tables that a cohort's rows share are read once.
@@ -147,8 +148,10 @@ Document cohort_options(Index& index, std::int64_t operation,
       e.summary || iif(count(*) OVER (PARTITION BY e.key) > 1, ' · ' || p.name, '') AS label,
       size AS runs, r.id AS "head.runId", i.name AS "head.implementation.name",
       i.slug AS "head.implementation.slug", r.value AS "head.primary.value",
-      metric AS "head.primary.metric", unit AS "head.primary.unit", statistic AS "head.primary.statistic"
-    FROM cohorts c JOIN environments e ON e.key = c.environment JOIN protocols p ON p.key = c.protocol
+      metric AS "head.primary.metric", unit AS "head.primary.unit",
+        statistic AS "head.primary.statistic"
+    FROM cohorts c JOIN environments e ON e.key = c.environment
+      JOIN protocols p ON p.key = c.protocol
       JOIN standings s ON s.cohort = c.key AND position = 0 JOIN runs r ON r.key = s.run
       JOIN implementations i ON i.key = r.implementation
     WHERE c.operation = ? AND c.workload = ? ORDER BY size DESC, c.key LIMIT {})",
@@ -187,7 +190,8 @@ Document operation_sources(Index& index, std::int64_t operation) {
 
 Document run_headroom(Index& index, std::optional<std::int64_t> run) {
   static const std::string kSql = with_columns(R"(
-    SELECT r.value, c.unit, e.product, o.manifest AS "operation:json", w.manifest AS "workload:json",
+    SELECT r.value, c.unit, e.product, o.manifest AS "operation:json",
+      w.manifest AS "workload:json",
       r.manifest AS "run:json" FROM {runs} WHERE r.key = ?)");
   const Document row = index.first(kSql, {run});
   const auto nanoseconds = nanoseconds_of(row);

@@ -25,7 +25,8 @@ constexpr std::string_view kRunSql = R"(
     x.at AS "lifecycle.retracted.at", x.reason AS "lifecycle.retracted.reason",
     r.disputed AS "lifecycle.disputed:bool", {stale} AS "lifecycle.stale:bool", {primary},
     c.comparison_key AS "cohort.comparisonKey",
-    iif(r.is_source_native, 'source_native', c.profile) AS "cohort.profile", c.size AS "cohort.size",
+    iif(r.is_source_native, 'source_native', c.profile) AS "cohort.profile",
+      c.size AS "cohort.size",
     s.rank AS "cohort.rank", coalesce(s.tied, 0) AS "cohort.tiedWithPrevious:bool",
     r.eligible AS "cohort.eligible:bool",
     (SELECT head.id FROM standings JOIN runs head ON head.key = run

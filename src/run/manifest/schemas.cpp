@@ -9,7 +9,7 @@ using schema::Rule;
 
 // clang-format off
 class Schemas : schema::Rules {
-  const Rule* token_ = matching("[a-z][a-z0-9_]*", "lowercase letters, digits and _, from a letter");
+  const Rule* token_ = matching("[a-z][a-z0-9_]*", "a lowercase name such as head_dim");
   const Rule* slug_ = matching("[a-z0-9][a-z0-9-]*", "lowercase letters, digits and -", 100);
   const Rule* name_ = matching("[a-z0-9][a-z0-9._-]*", "lowercase letters, digits and ._-", 200);
   const Rule* digest_ = matching("sha256:[0-9a-f]{64}", "sha256: and 64 lowercase hex digits");
@@ -52,7 +52,8 @@ class Schemas : schema::Rules {
             {"shape", list(integer(0), 1)}, {"dtype", token_}, {"strides?", list(integer())},
             {"alignmentBytes?", integer(1)},
             {"data?", record({{"generator", token_}, {"seed?", integer(0)},
-                              {"parameters?", map(token_, number())}, {"artifact?", artifact_}})}}))},
+                              {"parameters?", map(token_, number())},
+                              {"artifact?", artifact_}})}}))},
         {"scalars?", map(token_, record({{"dtype", token_}, {"value", number()}}))},
         {"correctness", record({
             {"comparator", token_}, {"maxAbsoluteError?", number(0)},
@@ -91,8 +92,9 @@ class Schemas : schema::Rules {
         {"buildVariants?", list(record({
             {"name", name_},
             {"install", record({{"kind", one_of("git|pip|package|container|source")},
-                                {"repository?", url_}, {"commit?", commit_}, {"package?", text(200)},
-                                {"version?", text(100)}, {"command?", text(1000)}})},
+                                {"repository?", url_}, {"commit?", commit_},
+                                {"package?", text(200)}, {"version?", text(100)},
+                                {"command?", text(1000)}})},
             {"requirements?", map(token_, text(200))}}))},
         {"licensing", record({
             {"declared?", text(200)}, {"concluded?", text(200)},
@@ -154,9 +156,11 @@ class Schemas : schema::Rules {
         {"measurements?", list(record({{"metric", token_}, {"unit", token_}, {"statistic", token_},
                                        {"value", number()}, {"sampleCount?", integer(1)}}))},
         {"sourceNative?", record({{"source", slug_}, {"benchmark?", text(200)},
-                                  {"externalId?", text(500)}, {"metrics?", map(token_, number())}})},
+                                  {"externalId?", text(500)},
+                                  {"metrics?", map(token_, number())}})},
         {"evidence?", record({{"logs?", artifact_}, {"rawSamples?", artifact_},
-                              {"harness?", record({{"repository", url_}, {"commit", commit_}})}})}});
+                              {"harness?", record({{"repository", url_},
+                                                   {"commit", commit_}})}})}});
   }
 
   const Rule* manifest(ManifestKind kind, const Rule* spec) {
