@@ -4,10 +4,11 @@
 #include "warpmark/error.hpp"
 
 // One line a family. Each names a function in its folder's contract.cpp.
-#define WARPMARK_FAMILIES(FAMILY) \
-  FAMILY(norm_operators)          \
-  FAMILY(mla_operators)           \
-  FAMILY(merge_state_operators)   \
+#define WARPMARK_FAMILIES(FAMILY)   \
+  FAMILY(norm_operators)            \
+  FAMILY(nvfp4_attention_operators) \
+  FAMILY(mla_operators)             \
+  FAMILY(merge_state_operators)     \
   FAMILY(probe_operators)
 
 namespace warpmark {

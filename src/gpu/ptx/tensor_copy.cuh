@@ -7,6 +7,13 @@
 
 namespace warpmark::ptx {
 
+// For a copy that wants no hint; the other policy in use is evict_first_policy().
+__device__ __forceinline__ uint64_t evict_normal_policy() {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
 // Fetches the map itself ahead of its first use.
 __device__ __forceinline__ void prefetch_tensor_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
