@@ -55,6 +55,7 @@ warpmark_add_sources(warpmark_app ${app_sources})
 target_link_libraries(warpmark_app PUBLIC warpmark_index PRIVATE CLI11::CLI11)
 target_precompile_headers(warpmark_app PRIVATE cmake/precompiled.hpp)
 warpmark_embed(warpmark_app embedded_suites suites *.jsonl)
+include(cmake/Web.cmake)
 
 add_executable(warpmark src/cli/main.cpp)
 target_link_libraries(warpmark PRIVATE warpmark_app)

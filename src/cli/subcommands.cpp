@@ -17,6 +17,8 @@
   SUBCOMMAND(show, "show a run, an implementation or an operation") \
   SUBCOMMAND(records, "list the best result of each comparison group") \
   SUBCOMMAND(rerun, "measure a recorded run again") \
+  SUBCOMMAND(serve, "browse the index as a web site, with a JSON API") \
+  SUBCOMMAND(token, "create or revoke a token for writing through the site") \
   SUBCOMMAND(import, "add results to the index") \
   SUBCOMMAND(export, "write the index as a catalog") \
   SUBCOMMAND(manifest, "check manifests and print their digests") \

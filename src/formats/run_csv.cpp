@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "formats/csv_cell.hpp"
 #include "formats/flashinfer_columns.hpp"
 #include "ops/operator.hpp"
 
@@ -34,24 +35,12 @@ std::string python_bool(bool value) {
   return value ? "True" : "False";
 }
 
-// A spreadsheet would run a cell that starts like a formula.
-std::string as_text(const std::string& text) {
-  return text.find_first_of("=+-@\t\r") == 0 ? "'" + text : text;
-}
-
 std::string axis_cell(const std::string& name, const AxisValue& value) {
   if (const auto* flag = std::get_if<bool>(&value)) return python_bool(*flag);
   const auto* word = std::get_if<std::string>(&value);
   if (word == nullptr) return axis_text(value);
   const bool torch_dtype = name.ends_with("dtype") && word->find("float") != std::string::npos;
-  return torch_dtype ? "torch." + *word : as_text(*word);
-}
-
-std::string csv_cell(const std::string& cell) {
-  if (cell.find_first_of(",\"\r\n") == std::string::npos) return cell;
-  std::string text = "\"";
-  for (const char letter : cell) text.append(letter == '"' ? 2 : 1, letter);
-  return text + '"';
+  return torch_dtype ? "torch." + *word : without_formula(*word);
 }
 
 void add_timing(std::map<std::string, std::string>& cells, const Run& run) {
@@ -82,27 +71,27 @@ std::string csv_header() {
 
 std::string csv_row(const Run& run, const EchoedFlags& flags) {
   std::map<std::string, std::string> cells{
-      {"routine", as_text(run.routine)},
-      {"backend", as_text(run.backend)},
-      {"resolved_backend", as_text(run.backend)},
+      {"routine", without_formula(run.routine)},
+      {"backend", without_formula(run.backend)},
+      {"resolved_backend", without_formula(run.backend)},
       {"enable_pdl", python_bool(run.protocol.dependent_launch)},
       {"refcheck", "True"},
       {"no_cuda_graph", python_bool(run.protocol.launch != "graph")},
       {"use_cupti", python_bool(run.protocol.timer == "cupti")},
       {"allow_output_mismatch", python_bool(flags.allow_output_mismatch)},
       {"random_seed", std::to_string(run.seed)},
-      {"case_tag", run.case_tag.empty() ? "None" : as_text(run.case_tag)},
+      {"case_tag", run.case_tag.empty() ? "None" : without_formula(run.case_tag)},
       {"generate_repro_command", python_bool(flags.generate_repro_command)},
       {"repro_command", repeat_command(run)},
       {"status", std::string(status_name(run.status))},
-      {"message", as_text(run.message)},
+      {"message", without_formula(run.message)},
       {"timer", run.protocol.timer},
       {"cache", run.protocol.cache},
       {"launch", run.protocol.launch},
-      {"gpu", as_text(run.environment.device)},
+      {"gpu", without_formula(run.environment.device)},
       {"driver", run.environment.driver},
-      {"suite", as_text(run.suite)},
-      {"notes", as_text(fmt::format("{}", fmt::join(run.notes, "; ")))}};
+      {"suite", without_formula(run.suite)},
+      {"notes", without_formula(fmt::format("{}", fmt::join(run.notes, "; ")))}};
   for (const auto& [name, value] : run.axes.values()) cells.emplace(name, axis_cell(name, value));
   if (run.timing) add_timing(cells, run);
 
