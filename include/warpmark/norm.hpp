@@ -12,7 +12,7 @@
 // The last axis has any length and stride 1. Tensors are [rows, width] with any row stride; the
 // forms without a residual also take [tokens, heads, width] with any two strides, and higher
 // ranks that collapse to these. `out` may be an input itself, but must not overlap one in part.
-// A row's bits never depend on the other rows. Bad arguments throw InputError.
+// Bad arguments throw InputError.
 namespace warpmark {
 
 struct NormOptions {

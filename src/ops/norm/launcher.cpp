@@ -97,7 +97,9 @@ void run_norm(const Tensor& x, const Tensor* residual, norm::Residual use, const
                                      rows_aligned(out, norm::kWidePack * dtype_bytes(out.dtype)) &&
                                      (residual == nullptr || rows_aligned(*residual, 16)),
                           .writes_inputs = stores_sum || out.data == x.data ||
-                                           (residual != nullptr && out.data == residual->data)};
+                                           (residual != nullptr && out.data == residual->data),
+                          .has_residual = residual != nullptr,
+                          .batch_invariant = launch.batch_invariant};
   if (shape.tokens > INT32_MAX || shape.width > INT32_MAX || shape.heads > kMaxHeads) {
     reject_argument("x", "may have up to 2^31 - 1 rows and columns, and 65535 strided heads");
   }

@@ -111,7 +111,7 @@ TEST_F(NormTest, IsRightPastTwoBillionElements) {
 }
 
 TEST_F(NormTest, TakesHeadsSlicedFromAWiderTensor) {
-  for (const int64_t width : {64, 128, 1000, 4096}) {
+  for (const int64_t width : {64, 128, 1000, 4096, 12288}) {
     Axes axes = shape(9, width);
     axes.set("num_heads", int64_t{5});
     const auto slice = [&](Problem& problem) { problem.tensors[0].layout.strides[0] = 48 * width; };
@@ -127,8 +127,9 @@ TEST_F(NormTest, ReadsItsScaleFromTheDevice) {
 }
 
 TEST_F(NormTest, ARowsBitsDependNeitherOnTheBatchNorOnWorkingInPlace) {
-  for (const int64_t width : {128, 769, 4096, 7168}) {
+  for (const int64_t width : {128, 769, 4096, 7168, 12288}) {
     Bench bench("add_rmsnorm", shape(3000, width));
+    bench.launch.batch_invariant = true;
     Tensor x = bench.tensor(0);
     Tensor residual = bench.tensor(1);
     Tensor out = bench.tensor(3);
@@ -142,6 +143,19 @@ TEST_F(NormTest, ARowsBitsDependNeitherOnTheBatchNorOnWorkingInPlace) {
     add_rmsnorm(x, residual, bench.tensor(2), x, {}, bench.launch);
     EXPECT_EQ(bench.bytes(x), in_a_crowd) << width;
   }
+}
+
+TEST_F(NormTest, ThePlainFormIsBatchInvariantWhenAsked) {
+  Bench bench("rmsnorm", shape(3000, 7168));
+  bench.launch.batch_invariant = true;
+  Tensor x = bench.tensor(0);
+  Tensor out = bench.tensor(2);
+  rmsnorm(x, bench.tensor(1), out, {}, bench.launch);
+  x.shape[0] = out.shape[0] = 200;
+  const std::vector<uint8_t> in_a_crowd = bench.bytes(out);
+  bench.memory.prepare(1);
+  rmsnorm(x, bench.tensor(1), out, {}, bench.launch);
+  EXPECT_EQ(bench.bytes(out), in_a_crowd);
 }
 
 TEST_F(NormTest, AChainUnderDependentLaunchGivesTheSameBits) {

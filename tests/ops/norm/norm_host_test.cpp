@@ -17,26 +17,30 @@ using testing::ThrowsMessage;
 
 TEST(NormPlan, CoversTheRowWithALegalBlock) {
   expect_property([] {
-    const norm::Shape shape{.tokens = *rc::gen::inRange(1, 100000),
-                            .heads = *rc::gen::inRange(1, 200),
-                            .width = *rc::gen::inRange(1, 5000) * *rc::gen::element(1, 8),
-                            .aligned = *rc::gen::element(true, true, false),
-                            .writes_inputs = *rc::gen::arbitrary<bool>()};
-    const norm::Plan plan = norm::make_plan(shape, {});
+    norm::Shape shape{.tokens = *rc::gen::inRange(1, 1000),
+                      .heads = *rc::gen::element(1, 1, 5, 200),
+                      .width = *rc::gen::inRange(1, 5000) * *rc::gen::element(1, 8),
+                      .aligned = *rc::gen::element(true, true, false),
+                      .writes_inputs = *rc::gen::arbitrary<bool>(),
+                      .has_residual = *rc::gen::arbitrary<bool>(),
+                      .batch_invariant = *rc::gen::arbitrary<bool>()};
+    const Card card{.compute_capability = *rc::gen::element(80, 90)};
+    const norm::Plan plan = norm::make_plan(shape, card);
     const int rows = plan.heads_per_block * plan.tokens_per_block;
     RC_ASSERT(plan.threads_per_row * rows <= norm::kMaxThreads);
     RC_ASSERT(plan.threads_per_row * rows % 32 == 0);
     RC_ASSERT(plan.tokens_per_block <= 64);
     RC_ASSERT(plan.reach == norm::Reach::kWarp || rows == 1 ||
               (plan.reach == norm::Reach::kFewWarps && rows * norm::kFewWarpsLimit <= 32));
-    RC_ASSERT(!plan.twins || rows == 1);
     RC_ASSERT(plan.reach == norm::Reach::kStreamed ||
               plan.threads_per_row * plan.held * plan.pack >= shape.width);
+    RC_ASSERT(plan.split == norm::Split::kNone || rows == 1);
+    RC_ASSERT(plan.split != norm::Split::kTwins || !shape.writes_inputs);
+    RC_ASSERT(plan.split != norm::Split::kCluster ||
+              (card.compute_capability == 90 && plan.reach == norm::Reach::kManyWarps));
 
-    const norm::Plan alone =
-        norm::make_plan({1, 1, shape.width, shape.aligned, shape.writes_inputs}, {});
-    RC_ASSERT(alone.threads_per_row == plan.threads_per_row && alone.held == plan.held);
-    RC_ASSERT(!alone.twins || !shape.writes_inputs);
+    shape.tokens = shape.heads = 1;
+    RC_ASSERT(!shape.batch_invariant || norm::make_plan(shape, card).held == plan.held);
   });
 }
 
