@@ -9,6 +9,7 @@
 #include <string>
 
 #include "index/error.hpp"
+#include "index/search/word_memo.hpp"
 #include "index/store/database.hpp"
 
 namespace warpmark::index {
@@ -28,6 +29,8 @@ class Index : public Database {
   std::int64_t generation();
   // Commits a write that can change a reply.
   void commit_change(Transaction& transaction);
+
+  WordMemo word_memo;
 };
 
 // A UUIDv7.

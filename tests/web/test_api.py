@@ -174,6 +174,13 @@ def test_every_change_shows_at_once(space, serve, cache_mib):
     assert leaders() == ["first"]
 
 
+def test_a_word_that_matched_nothing_finds_a_later_import(space, serve):
+    site = serve("--cache-mib", "0")
+    assert site.api("/search?q=soft")["mode"] == "none"
+    space.add(result("first", 2000))
+    assert site.api("/search?q=soft")["operation"]["slug"] == "softmax-w512"
+
+
 def test_a_long_write_elsewhere_holds_up_no_read(site, space):
     token, run = site.token(), site.run_id("fast")
     other = sqlite3.connect(space.index)

@@ -67,23 +67,25 @@ Scores word_weights(Database& database, const std::string& word) {
   return weights.empty() ? misspelling_weights(database, word) : weights;
 }
 
-Scores score_words(Database& database, const Query& query) {
+Scores score_words(Index& index, const Query& query) {
   Scores scores;
+  const std::int64_t generation = index.generation();
   const std::size_t count = std::min(query.words.size(), kMaxWords);
   for (std::size_t i = 0; i < count; ++i) {
-    for (const auto& [key, weight] : word_weights(database, query.words[i])) {
+    const auto look_up = [&] { return word_weights(index, query.words[i]); };
+    for (const auto& [key, weight] : index.word_memo.recall(query.words[i], generation, look_up)) {
       scores[key] += weight * (kTextScore / static_cast<double>(count) + kSimilarityScore);
     }
   }
   // "nvfp4 attention" parses as a dtype and a word, but both may be in a name.
   for (const std::string& dtype : query.dtypes) {
     Scores named;
-    credit(database, named, "names", folded(dtype), kWhole, 1);
+    credit(index, named, "names", folded(dtype), kWhole, 1);
     for (const auto& [key, weight] : named) {
       if (count == 0 || scores.contains(key)) scores[key] += kSimilarityScore;
     }
   }
-  Cursor exact = database.query(
+  Cursor exact = index.query(
       R"(
     SELECT operation, max(CASE kind WHEN 'slug' THEN 400 WHEN 'alias' THEN 300 ELSE 200 END)
     FROM operation_names WHERE folded = ? AND kind != 'tag' GROUP BY operation)",
@@ -159,14 +161,14 @@ void index_operation_text(Database& database, std::int64_t operation) {
        spaced_words(text_at(row, "summary"))});
 }
 
-std::vector<OperationMatch> match_operations(Database& database, const Query& query) {
+std::vector<OperationMatch> match_operations(Index& index, const Query& query) {
   std::optional<Scores> scores;
   if (!query.words.empty() || (query.family.empty() && query.model.empty()))
-    scores = score_words(database, query);
+    scores = score_words(index, query);
   if (!query.family.empty())
-    narrow(database, scores, "family", folded(query.family), folded(query.family), 200);
+    narrow(index, scores, "family", folded(query.family), folded(query.family), 200);
   if (const std::string tag = "model" + folded(query.model); !query.model.empty()) {
-    narrow(database, scores, "tag", tag, tag + "~", 250);
+    narrow(index, scores, "tag", tag, tag + "~", 250);
   }
   std::vector<OperationMatch> matches;
   for (const auto& [key, score] : scores.value_or(Scores{})) {

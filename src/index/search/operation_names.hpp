@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "formats/import/sink.hpp"
+#include "index/index.hpp"
 #include "index/search/query.hpp"
-#include "index/store/database.hpp"
 
 namespace warpmark::index {
 
@@ -25,6 +25,6 @@ struct OperationMatch {
 };
 
 // Every operation that the query's words, family and model could mean, best first.
-std::vector<OperationMatch> match_operations(Database& database, const Query& query);
+std::vector<OperationMatch> match_operations(Index& index, const Query& query);
 
 }  // namespace warpmark::index
