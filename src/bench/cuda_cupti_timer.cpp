@@ -2,6 +2,7 @@
 #include <cupti_activity.h>
 #include <fmt/format.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -28,6 +29,7 @@ struct Cupti {
 
 #define WARPMARK_CUPTI_FUNCTION(name) decltype(::name)* name = library.get<decltype(::name)>(#name)
   WARPMARK_CUPTI_FUNCTION(cuptiActivityRegisterCallbacks);
+  WARPMARK_CUPTI_FUNCTION(cuptiActivityRegisterTimestampCallback);
   WARPMARK_CUPTI_FUNCTION(cuptiActivityEnable);
   WARPMARK_CUPTI_FUNCTION(cuptiActivityDisable);
   WARPMARK_CUPTI_FUNCTION(cuptiActivityFlushAll);
@@ -90,6 +92,11 @@ void CUPTIAPI take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* b
   std::free(buffer);
 }
 
+// torch.profiler leaves CUPTI counting in processor cycles.
+uint64_t CUPTIAPI now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 void wait_for_device() {
   check_cuda(cudaDeviceSynchronize(), "running a timed call");
 }
@@ -99,6 +106,7 @@ class CuptiTimer : public Timer {
  public:
   explicit CuptiTimer(TimedStream timed) : timed_(std::move(timed)) {
     cupti().check(cupti().cuptiActivityRegisterCallbacks(lend_buffer, take_buffer));
+    cupti().check(cupti().cuptiActivityRegisterTimestampCallback(now_ns));
     for (const CUpti_ActivityKind kind : kTracedKinds)
       cupti().check(cupti().cuptiActivityEnable(kind));
   }
