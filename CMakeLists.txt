@@ -60,6 +60,9 @@ include(cmake/Web.cmake)
 add_executable(warpmark src/cli/main.cpp)
 target_link_libraries(warpmark PRIVATE warpmark_app)
 
+include(cmake/Python.cmake)
+include(cmake/Install.cmake)
+
 option(WARPMARK_TESTS "Build the tests" OFF)
 if(WARPMARK_TESTS)
   enable_testing()

@@ -57,7 +57,9 @@ class PortableBackend : public Backend {
 const std::vector<KnownBackend>& known_backends() {
   static const std::vector<KnownBackend> backends = [] {
     std::vector<KnownBackend> all{{kTunedBackend}, {kPortableBackend}};
-    for (const char* name : {"torch", "torch-compile", "cudnn"}) all.push_back({name, "torch"});
+    for (const char* name : {"torch", "torch-compile"}) all.push_back({name, "torch"});
+    all.push_back({"cudnn", "nvidia-cudnn-frontend"});
+    for (const char* name : {"flash-attention-3", "flashmla"}) all.push_back({name, "vllm"});
     for (const char* name : {"auto",          "b12x",
                              "cublas",        "cublaslt",
                              "cuda",          "cudnn-native",
@@ -85,13 +87,21 @@ const KnownBackend& find_backend(std::string_view name) {
   throw InputError(fmt::format("unknown backend '{}'; there are {}", name, fmt::join(names, ", ")));
 }
 
+bool needs_python(const BackendChoice& choice) {
+  return choice.file.empty() ? !find_backend(choice.name).package.empty()
+                             : choice.file.ends_with(".py");
+}
+
 std::unique_ptr<Backend> make_native_backend(const BackendChoice& choice,
                                              const BackendContext& context) {
+  if (needs_python(choice)) {
+    throw Unsupported(
+        fmt::format("it needs the Python package: `pip install . {}` in warpmark's source folder",
+                    choice.file.empty() ? find_backend(choice.name).package : "torch"));
+  }
   if (!choice.file.empty()) return make_user_kernel(choice, context);
   if (choice.name == kTunedBackend) return std::make_unique<TunedBackend>(context);
-  if (choice.name == kPortableBackend) return std::make_unique<PortableBackend>(context);
-  throw Unsupported(fmt::format("it comes with `pip install {}`, and this build cannot call Python",
-                                find_backend(choice.name).package));
+  return std::make_unique<PortableBackend>(context);
 }
 
 }  // namespace warpmark

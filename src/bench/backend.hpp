@@ -26,6 +26,9 @@ class Backend {
   // Untimed work before the first call, such as planning or compiling. It has no time limit.
   virtual void set_up(const Call& /*call*/) {}
   virtual void call(const Call& call) = 0;
+  // Untimed, for a peer with its own layouts: before a call, and between a call and its check.
+  virtual void stage() {}
+  virtual void deliver() {}
   virtual Replay capture(Device& device, const Call& arguments) {
     return device.capture([&] { call(arguments); });
   }
@@ -50,7 +53,10 @@ using BackendFactory =
 inline constexpr const char* kTunedBackend = "warpmark";
 inline constexpr const char* kPortableBackend = "portable";
 
-// `warpmark`, `portable` and compiled users' kernels. Throws Unsupported for a peer.
+// A peer, or a user's .py file. Only the Python worker runs these.
+bool needs_python(const BackendChoice& choice);
+
+// `warpmark`, `portable` and compiled users' kernels. Throws Unsupported for the others.
 std::unique_ptr<Backend> make_native_backend(const BackendChoice& choice,
                                              const BackendContext& context);
 

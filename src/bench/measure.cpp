@@ -193,6 +193,10 @@ class Measurement {
   }
 
   Verdict judge(Contender& contender) {
+    if (!attempt(contender, [&] { contender.backend->deliver(); })) {
+      memory_->reset(round_seed_);
+      return {};
+    }
     if (!contender.run.check) contender.run.check.emplace();
     Verdict verdict = checker_->judge(*contender.run.check);
     if (verdict.status != Status::kPassed) memory_->reset(round_seed_);
@@ -202,7 +206,11 @@ class Measurement {
   // The verdict on one untimed call; a pass if the backend dropped out during it.
   Verdict try_once(Contender& contender, const std::function<void()>& call) {
     memory_->prepare(round_seed_);
-    if (attempt(contender, call)) return judge(contender);
+    const auto staged = [&] {
+      contender.backend->stage();
+      call();
+    };
+    if (attempt(contender, staged)) return judge(contender);
     memory_->reset(round_seed_);
     return {};
   }
@@ -285,7 +293,16 @@ class Measurement {
     memory_->prepare(round_seed_);
     const Call call = call_of(contender);
     const std::function<void()> eager = [&] { contender.backend->call(call); };
-    if (!attempt(contender, [&] { timer.time(contender.graph ? contender.graph : eager); })) {
+    const auto turn = [&] {
+      try {
+        contender.backend->stage();
+      } catch (...) {
+        timer.time([] {});  // every turn yields a sample
+        throw;
+      }
+      timer.time(contender.graph ? contender.graph : eager);
+    };
+    if (!attempt(contender, turn)) {
       memory_->reset(round_seed_);
     } else if (round_is_checked_) {
       const Verdict verdict = judge(contender);

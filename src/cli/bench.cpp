@@ -72,7 +72,7 @@ int exit_status(const PlannedCase& planned, const CaseRuns& runs) {
 // Returns the exit status.
 int run_cases(BenchPlan& plan, BenchOutput& output) {
   Progress progress(plan.cases.size());
-  Supervisor supervisor(native_worker(plan.flags.text("device", "auto")), [&] {
+  Supervisor supervisor(worker_for(plan), [&] {
     if (caught_signal != 0) throw Interrupted{};
     progress.draw();
   });

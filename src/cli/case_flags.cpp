@@ -28,9 +28,9 @@ std::optional<int> iterations(const Flags& flags, std::string_view name, int min
 
 BackendChoice kernel_choice(const fs::path& path, const Flags& flags) {
   const fs::path kind = path.extension();
-  if (kind != ".cu" && kind != ".cpp" && kind != ".so") {
+  if (kind != ".cu" && kind != ".cpp" && kind != ".py" && kind != ".so") {
     throw InputError(
-        fmt::format("--kernel takes a .cu, .cpp or .so file, not '{}'", path.string()));
+        fmt::format("--kernel takes a .cu, .cpp, .py or .so file, not '{}'", path.string()));
   }
   if (access(path.c_str(), R_OK) != 0) {
     throw InputError(fmt::format("cannot read {}: {}", path.string(), std::strerror(errno)));
@@ -70,7 +70,7 @@ const std::vector<Flag>& case_flags() {
   static const std::vector<Flag> flags{
       {"routine", kValue, "the operator; with --help, shows its own flags too", {}, 'R'},
       {"backends", kList, "rivals to run beside ours; see `warpmark list`"},
-      {"kernel", kList, "your own kernels, as .cu, .cpp or .so files"},
+      {"kernel", kList, "your own kernels, as .cu, .cpp, .py or .so files"},
       {"kernel_flags", kValue, "more compiler flags for them, as in --kernel_flags='-DTILE=64'"},
       {"num_iters", kValue, "timed calls (default: until the median is precise)", {}, 'n'},
       {"dry_run_iters", kValue, "warm-up calls (default 5)", {}, 'd'},

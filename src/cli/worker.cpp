@@ -1,12 +1,57 @@
 #include "cli/worker.hpp"
 
+#include <algorithm>
+#include <cstdlib>
+
+#include "bench/process.hpp"
 #include "bench/worker.hpp"
 #include "cli/command.hpp"
 
 namespace warpmark {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Another copy of the package would measure other kernels, so only the one built with this program
+// will do. In a wheel the program lies inside it; in a build folder, beside python/.
+std::optional<fs::path> own_package() {
+  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
+  for (const fs::path& package : {folder, folder / "python/warpmark"}) {
+    if (fs::exists(package / "_call_names.py")) return package;
+  }
+  return std::nullopt;
+}
+
+// The first line replaces the working folder, which could shadow a package.
+constexpr const char* kStartWorker =
+    R"(import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]
+from warpmark._worker import main; main(sys.argv[2]))";
+constexpr const char* kFindBinding =
+    "import importlib.util; raise SystemExit(importlib.util.find_spec('tvm_ffi') is None)";
+
+}  // namespace
 
 std::vector<std::string> native_worker(const std::string& device) {
   return {"/proc/self/exe", "worker", "--device=" + device};
+}
+
+std::vector<std::string> worker_for(const BenchPlan& plan) {
+  const std::string device = plan.flags.text("device", "auto");
+  const bool wanted = std::ranges::any_of(plan.cases, [](const PlannedCase& planned) {
+    return std::ranges::any_of(planned.request.backends, needs_python);
+  });
+  if (!wanted) return native_worker(device);
+
+  const char* chosen = std::getenv("WARPMARK_PYTHON");
+  const std::string python = chosen != nullptr ? chosen : "python3";
+  if (chosen != nullptr && !find_program(python)) {
+    throw InputError("WARPMARK_PYTHON names no program: " + python);
+  }
+  const std::optional<fs::path> package = own_package();
+  if (!package || !find_program(python) || !run_logged({python, "-c", kFindBinding}, "/dev/null")) {
+    return native_worker(device);
+  }
+  return {python, "-c", kStartWorker, package->parent_path(), device};
 }
 
 int worker_command(Arguments arguments) {

@@ -1,0 +1,159 @@
+"""Writes each operator's typed, documented Python function from its C++ description.
+
+Usage: generate_calls.py BINDING_LIBRARY PACKAGE_FOLDER    (the build runs it)
+"""
+
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Record = Mapping[str, Any]
+
+HEADER = '''"""The operators' calls. Written by generate_calls.py: do not edit."""
+
+from warpmark._dispatch import Array, Operator, empty, is_direct, shape_of
+'''
+
+FUNCTION = '''
+_{name} = Operator("{name}")
+
+
+def {name}(
+    {parameters},
+) -> {result_type}:
+    """{summary}
+
+    Args:
+        {documentation}
+
+    Returns:
+        {result_text}
+
+    Raises:
+        ValueError: A dtype, shape, stride or device is wrong. The message names the argument.
+        NotImplementedError: The kernel does not run on this card.
+    """
+{allocations}    launch = _{name}.direct if is_direct({first}) else _{name}.indirect
+    launch({arguments})
+    return {result}
+
+'''
+
+
+@dataclass
+class Parameter:
+    name: str
+    type: str
+    default: str | None
+    help: str
+
+    def declaration(self) -> str:
+        return f"{self.name}: {self.type}" + (f" = {self.default}" if self.default else "")
+
+
+LAUNCH_OPTIONS = [
+    Parameter("enable_pdl", "bool", "False", "Start while the previous kernel drains."),
+    Parameter("batch_invariant", "bool", "False", "A row's bits do not depend on its neighbours."),
+]
+
+
+def tensor_parameter(tensor: Record, name: str) -> Parameter:
+    shape = f"[{', '.join(tensor['dimensions'].split())}]"
+    if tensor["role"] == "output":
+        dtype = tensor["dtype"]
+        return Parameter(name, "Array | None", "None", f"{shape}. If None, a new one as {dtype}.")
+    text = f"{shape}, overwritten." if tensor["role"] == "in place" else f"{shape}."
+    if tensor["optional"]:
+        return Parameter(name, "Array | None", "None", text)
+    return Parameter(name, "Array", None, text)
+
+
+def scalar_parameter(scalar: Record, follows_default: bool) -> Parameter:
+    name, kind = scalar["name"], scalar["type"]
+    if scalar["fallback"] is not None:
+        default = repr({"bool": bool, "int": int, "float": float}[kind](scalar["fallback"]))
+        return Parameter(name, kind, default, f"{default} if left out.")
+    if follows_default:
+        return Parameter(name, f"{kind} | None", "None", "Required.")
+    return Parameter(name, kind, None, "Required.")
+
+
+def shape_pieces(output: Record, inputs: list[Record]) -> Iterator[str]:
+    """Slices, which never raise, so that it is the launcher that rejects a wrong rank."""
+    wanted = output["dimensions"].split()
+    for tensor in inputs:
+        if tensor["dimensions"].split() == wanted:
+            yield f'shape_of("{tensor["name"]}", {tensor["name"]})'
+            return
+    for dimension in wanted:
+        if dimension.isdigit():
+            yield f"({dimension},)"
+            continue
+        tensor = next(each for each in inputs if dimension in each["dimensions"].split())
+        axes = tensor["dimensions"].split()
+        axis = axes.index(dimension)
+        from_end = f"{axis - len(axes) + 1 or ''}"
+        if dimension == "...":
+            span = f"{axis}:{from_end}"
+        elif "..." in axes[:axis]:
+            span = f"{axis - len(axes)}:{from_end}"
+        else:
+            span = f"{axis}:{axis + 1}"
+        yield f'shape_of("{tensor["name"]}", {tensor["name"]})[{span}]'
+
+
+def allocation(output: Record, name: str, inputs: list[Record]) -> str:
+    shape = " + ".join(shape_pieces(output, inputs))
+    if any(tensor["name"] == output["dtype"] for tensor in inputs):
+        value = f"empty({shape}, {output['dtype']})"
+    else:
+        value = f'empty({shape}, {inputs[0]["name"]}, "{output["dtype"]}")'
+    return f"    if {name} is None:\n        {name} = {value}\n"
+
+
+def function(operator: Record) -> str:
+    tensors = list(operator["tensors"])
+    roles = [tensor["role"] for tensor in tensors]
+    first_output = roles.index("output") if "output" in roles else len(tensors)
+    names = ["out" if at == first_output else each["name"] for at, each in enumerate(tensors)]
+    parameters = [tensor_parameter(*pair) for pair in zip(tensors, names, strict=True)]
+    positional, keywords = parameters[:first_output], parameters[first_output:] + LAUNCH_OPTIONS
+    for scalar in operator["scalars"]:
+        positional.append(scalar_parameter(scalar, positional[-1].default is not None))
+
+    inputs = [each for each in tensors if each["role"] != "output" and not each["optional"]]
+    outputs = {names[at]: each for at, each in enumerate(tensors) if each["role"] == "output"}
+    arrays = ", ".join(["Array"] * len(outputs))
+    declarations = [each.declaration() for each in positional + keywords]
+    declarations.insert(len(positional), "*")
+    scalars = [scalar["name"] for scalar in operator["scalars"]]
+    return FUNCTION.format(
+        name=operator["name"],
+        summary=operator["summary"],
+        parameters=",\n    ".join(declarations),
+        documentation="\n        ".join(f"{p.name}: {p.help}" for p in positional + keywords),
+        result_type=f"tuple[{arrays}]" if len(outputs) > 1 else arrays or "None",
+        result_text=" and ".join(outputs) + "." if outputs else "None.",
+        result=", ".join(outputs) or "None",
+        allocations="".join(allocation(each, name, inputs) for name, each in outputs.items()),
+        first=names[0],
+        arguments=", ".join(names + scalars + [option.name for option in LAUNCH_OPTIONS]),
+    )
+
+
+def main(library: str, package: Path) -> None:
+    sys.modules["torch"] = None  # type: ignore[assignment]  # tvm_ffi would spend seconds on it
+    import tvm_ffi
+
+    binding = tvm_ffi.load_module(library)
+    described = binding["describe_operators"]()
+    names = sorted(name for name in described if described[name]["bound"])
+    functions = "".join(function(described[name]) for name in names)
+    (package / "_calls.py").write_text(f"{HEADER}{functions}\n__all__ = {names}\n")
+    (package / "_call_names.py").write_text(f"CALL_NAMES = {names}\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))

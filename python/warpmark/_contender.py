@@ -1,0 +1,83 @@
+"""One Python backend for the length of one case. src/python/worker.cpp calls its steps."""
+
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from warpmark.peers import Converting, Peer
+
+_SCALAR_TYPES = {"bool": bool, "int": int, "float": float}
+
+
+class Contender:
+    def __init__(self, peer: Peer, operator: Mapping[str, Any]) -> None:
+        self._peer = peer
+        self._operator = operator
+        self._results: object = None
+
+    def set_up(self, values: Sequence[Any], stream: int, enable_pdl: bool) -> None:
+        arguments: dict[str, Any] = {"enable_pdl": enable_pdl}
+        remaining = iter(values)
+        for tensor, value in zip(self._operator["tensors"], remaining, strict=False):
+            arguments[tensor["name"]] = None if value is None else torch.from_dlpack(value)
+        for scalar, value in zip(self._operator["scalars"], remaining, strict=True):
+            arguments[scalar["name"]] = _SCALAR_TYPES[scalar["type"]](value)
+        self._written = {
+            tensor["name"]: arguments[tensor["name"]]
+            for tensor in self._operator["tensors"]
+            if tensor["role"] != "input" and arguments[tensor["name"]] is not None
+        }
+        device = next(iter(self._written.values())).device
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+            torch.cuda.set_stream(torch.cuda.ExternalStream(stream, device))
+        torch.set_grad_enabled(False)
+        self._call = self._peer(SimpleNamespace(**arguments))
+        self.stage()
+        self.call()  # compilers and autotuners run now, with no time limit
+
+    def stage(self) -> None:
+        if isinstance(self._call, Converting):
+            self._call.stage()
+
+    def call(self) -> None:
+        self._results = self._call()
+
+    def capture(self) -> None:
+        self._graph = torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.graph(self._graph, stream=torch.cuda.current_stream()):
+                self._captured_results = self._call()
+        except RuntimeError as error:
+            raise NotImplementedError(str(error.__context__ or error).splitlines()[0]) from None
+
+    def replay(self) -> None:
+        self._graph.replay()
+        self._results = self._captured_results
+
+    def deliver(self) -> None:
+        """Copies returned tensors to where the checker looks. It is not timed."""
+        results = self._results
+        if results is None:
+            return
+        if isinstance(self._call, Converting):
+            results = self._call.convert(results)
+        returned = list(results) if type(results) in (tuple, list) else [results]  # type: ignore[call-overload]
+        if len(returned) != len(self._written):
+            raise ValueError(
+                f"return None or {', '.join(self._written)}, not {len(returned)} values"
+            )
+        for (name, target), result in zip(self._written.items(), returned, strict=True):
+            # A subclass could put off its work until this copy.
+            if type(result) is not torch.Tensor:
+                raise TypeError(f"{name} must be a torch.Tensor, not {type(result).__name__}")
+            if _form(result) != _form(target):
+                raise ValueError(f"{name} must be {_form(target)}, not {_form(result)}")
+        for target, result in zip(self._written.values(), returned, strict=True):
+            target.copy_(result)
+
+
+def _form(tensor: torch.Tensor) -> str:
+    return f"{tensor.dtype} {list(tensor.shape)} on {tensor.device}"

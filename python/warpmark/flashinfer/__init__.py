@@ -1,0 +1,33 @@
+"""FlashInfer's signatures over warpmark's kernels: `import warpmark.flashinfer as flashinfer`.
+
+An option that would change the result, and that we lack, raises NotImplementedError. Tuning hints
+such as `backend` are accepted and have no effect.
+"""
+
+from warpmark.flashinfer import cascade, mla, norm, testing
+from warpmark.flashinfer.cascade import merge_state, merge_state_in_place
+from warpmark.flashinfer.mla import BatchMLAPagedAttentionWrapper
+from warpmark.flashinfer.norm import (
+    fused_add_rmsnorm,
+    fused_add_rmsnorm_quant,
+    gemma_fused_add_rmsnorm,
+    gemma_rmsnorm,
+    rmsnorm,
+    rmsnorm_quant,
+)
+
+__all__ = [
+    "BatchMLAPagedAttentionWrapper",
+    "cascade",
+    "fused_add_rmsnorm",
+    "fused_add_rmsnorm_quant",
+    "gemma_fused_add_rmsnorm",
+    "gemma_rmsnorm",
+    "merge_state",
+    "merge_state_in_place",
+    "mla",
+    "norm",
+    "rmsnorm",
+    "rmsnorm_quant",
+    "testing",
+]

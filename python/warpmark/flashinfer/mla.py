@@ -1,0 +1,262 @@
+"""`flashinfer.mla`."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from warpmark import _calls
+
+_LATENT_WIDTH = 512
+_ROPE_WIDTH = 64
+
+# FlashInfer's options that we lack, each with the value that turns it off.
+_LACKING_IN_PLAN = {
+    "use_profiler": False,
+    "cum_seq_lens_q": None,
+    "block_tables": None,
+    "seq_lens": None,
+    "output_scale": "none",
+    "skip_softmax": False,
+    "use_sinks": False,
+}
+_LACKING_IN_RUN = dict.fromkeys(
+    [
+        "ckv_scale_arr",
+        "q_scale",
+        "sinks",
+        "skip_softmax_threshold_scale_factor",
+        "bmm1_scale",
+        "bmm2_scale",
+        "profiler_buffer",
+        "kv_len",
+        "page_table",
+        "o_scale",
+    ]
+)
+# These only announce what run() will be given.
+_HINTS_IN_PLAN = {"query_layout", "kv_cache_layout", "lse_mode", "scale_mode", "max_q_len"}
+
+
+def _refuse(options: dict[str, object], lacking: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if name not in lacking:
+            raise TypeError(f"unexpected keyword argument '{name}'")
+        if value is not None and (isinstance(value, Tensor) or value != lacking[name]):
+            raise NotImplementedError(f"warpmark does not support {name}")
+
+
+def _require(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is None:
+            raise TypeError(f"{name} is required")
+
+
+def _split(joined: Tensor | tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    if isinstance(joined, Tensor):
+        return joined[..., :_LATENT_WIDTH], joined[..., _LATENT_WIDTH:]
+    return joined
+
+
+@dataclass(frozen=True)
+class MLAPlanMetadata:
+    """The page table of a plan, as lists with offsets."""
+
+    qo_indptr: Tensor
+    kv_indptr: Tensor
+    kv_indices: Tensor
+    kv_len_arr: Tensor
+
+    @classmethod
+    def csr(
+        cls, qo_indptr: Tensor, kv_indptr: Tensor, kv_indices: Tensor, kv_len_arr: Tensor
+    ) -> "MLAPlanMetadata":
+        return cls(qo_indptr, kv_indptr, kv_indices, kv_len_arr)
+
+
+class _Lengths:
+    """The offsets and lengths that the kernel reads: a copy, since callers reuse theirs.
+
+    It stands in for FlashInfer's `_cached_module`, whose `plan` SGLang calls directly.
+    """
+
+    def __init__(self, device: torch.device, fixed: bool) -> None:
+        self._device = device
+        self._fixed = fixed  # graphs hold the addresses
+        self._joined: Tensor | None = None
+
+    def keep(self, qo_indptr: Tensor, kv_indptr: Tensor, kv_len_arr: Tensor) -> None:
+        requests = kv_len_arr.numel()
+        parts = {"qo_indptr": qo_indptr, "kv_indptr": kv_indptr, "kv_len_arr": kv_len_arr}
+        lengths = [requests + 1, requests + 1, requests]
+        for (name, part), length in zip(parts.items(), lengths, strict=True):
+            if part.dtype != torch.int32 or part.shape != (length,):
+                given = f"{part.dtype} {list(part.shape)}"
+                raise ValueError(f"{name} must be torch.int32 [{length}], not {given}")
+        if self._device.type == "cuda" and all(part.is_cpu for part in parts.values()):
+            joined = torch.empty(sum(lengths), dtype=torch.int32, device="cpu", pin_memory=True)
+            torch.cat([*parts.values()], out=joined)
+        else:
+            joined = torch.cat([part.to(self._device) for part in parts.values()])
+        if self._joined is None or not self._fixed:
+            self._joined = joined.to(self._device, non_blocking=True)
+            self.qo_indptr, self.kv_indptr, self.kv_lens = self._joined.split(lengths)
+        elif requests == len(self.kv_lens):
+            self._joined.copy_(joined, non_blocking=True)
+        else:
+            raise ValueError(f"use_cuda_graph fixes the batch size at {len(self.kv_lens)}")
+
+    def plan(self, *arguments: Any) -> None:
+        """After three workspaces come the offsets and lengths; the rest is in the wrapper."""
+        self.keep(*arguments[3:6])
+
+
+class BatchMLAPagedAttentionWrapper:
+    """Paged latent attention, for prefill and decode.
+
+    The kernel schedules itself, so `plan` only keeps its arguments and never waits for the GPU.
+    `float_workspace_buffer` says which device to use, and is left untouched.
+    """
+
+    def __init__(
+        self,
+        float_workspace_buffer: Tensor,
+        use_cuda_graph: bool = False,
+        qo_indptr: Tensor | None = None,
+        kv_indptr: Tensor | None = None,
+        kv_indices: Tensor | None = None,
+        kv_len_arr: Tensor | None = None,
+        backend: str = "auto",
+        fp8q_backend: str = "auto",
+    ) -> None:
+        if use_cuda_graph:
+            _require(kv_indices=kv_indices)
+        self.device = float_workspace_buffer.device
+        self._use_cuda_graph = use_cuda_graph
+        self._planned = False
+        # SGLang's fast plans use the attributes below, by FlashInfer's names.
+        self._cached_module = _Lengths(self.device, fixed=use_cuda_graph)
+        self._float_workspace_buffer = float_workspace_buffer
+        self._int_workspace_buffer = self._pin_memory_int_workspace_buffer = None
+        self._qo_indptr_buf = qo_indptr
+        self._kv_indptr_buf = kv_indptr
+        self._kv_indices_buf = kv_indices
+        self._kv_len_arr_buf = kv_len_arr
+
+    def plan(
+        self,
+        qo_indptr: Tensor | None = None,
+        kv_indptr: Tensor | None = None,
+        kv_indices: Tensor | None = None,
+        kv_len_arr: Tensor | None = None,
+        num_heads: int | None = None,
+        head_dim_ckv: int | None = None,
+        head_dim_kpe: int | None = None,
+        page_size: int | None = None,
+        causal: bool | None = None,
+        sm_scale: float | None = None,
+        q_data_type: torch.dtype | None = None,
+        kv_data_type: torch.dtype | None = None,
+        use_profiler: bool = False,
+        *,
+        metadata: MLAPlanMetadata | None = None,
+        output_dtype: torch.dtype | None = None,
+        enable_pdl: bool | None = None,
+        **options: object,
+    ) -> None:
+        """Sets the batch for the runs that follow. Its tensors may be on the CPU."""
+        lacking = {name: value for name, value in options.items() if name not in _HINTS_IN_PLAN}
+        _refuse({"use_profiler": use_profiler, **lacking}, _LACKING_IN_PLAN)
+        _require(page_size=page_size, causal=causal, sm_scale=sm_scale)
+        if (head_dim_ckv, head_dim_kpe) != (_LATENT_WIDTH, _ROPE_WIDTH):
+            raise NotImplementedError("warpmark supports head_dim_ckv=512 with head_dim_kpe=64")
+        if output_dtype not in (None, q_data_type):
+            raise NotImplementedError("warpmark supports only q_data_type as output_dtype")
+        if metadata is None:
+            table: dict[str, Any] = {
+                "qo_indptr": qo_indptr,
+                "kv_indptr": kv_indptr,
+                "kv_indices": kv_indices,
+                "kv_len_arr": kv_len_arr,
+            }
+            _require(**table)
+            metadata = MLAPlanMetadata(**table)
+        self._keep_indices(metadata.kv_indices)
+        self._cached_module.keep(metadata.qo_indptr, metadata.kv_indptr, metadata.kv_len_arr)
+        self._page_size = page_size
+        self._causal = bool(causal)
+        self._sm_scale = sm_scale
+        self._enable_pdl = enable_pdl is not False
+        self._planned = True
+
+    def _keep_indices(self, kv_indices: Tensor) -> None:
+        if kv_indices.dtype != torch.int32 or kv_indices.ndim != 1:
+            raise ValueError("kv_indices must be torch.int32, with one axis")
+        buffer = self._kv_indices_buf
+        if not self._use_cuda_graph or buffer is None:
+            self._kv_indices_buf = kv_indices.to(self.device, non_blocking=True)
+        elif len(kv_indices) <= len(buffer):
+            buffer[: len(kv_indices)].copy_(kv_indices, non_blocking=True)
+        else:
+            raise ValueError(f"kv_indices has {len(kv_indices)} entries; its buffer {len(buffer)}")
+
+    def run(
+        self,
+        q_nope: Tensor | None = None,
+        q_pe: Tensor | None = None,
+        ckv_cache: Tensor | None = None,
+        kpe_cache: Tensor | None = None,
+        out: Tensor | None = None,
+        lse: Tensor | None = None,
+        return_lse: bool = False,
+        profiler_buffer: Tensor | None = None,
+        kv_len: Tensor | None = None,
+        page_table: Tensor | None = None,
+        return_lse_base_on_e: bool = False,
+        o_scale: float | None = None,
+        *,
+        query: Tensor | tuple[Tensor, Tensor] | None = None,
+        kv_cache: Tensor | tuple[Tensor, Tensor] | None = None,
+        ckv_scale: float | None = None,
+        kpe_scale: float | None = None,
+        **options: object,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        """The output, and with `return_lse` the log-sum-exp too, by default in base 2."""
+        if not self._planned:
+            raise RuntimeError("run() needs plan() first")
+        if options or not (profiler_buffer is kv_len is page_table is o_scale is None):
+            named = {"profiler_buffer": profiler_buffer, "kv_len": kv_len, "page_table": page_table}
+            _refuse({**named, "o_scale": o_scale, **options}, _LACKING_IN_RUN)
+        if query is not None:
+            q_nope, q_pe = _split(query)
+        if kv_cache is not None:
+            ckv_cache, kpe_cache = _split(kv_cache)
+        if q_nope is None or q_pe is None or ckv_cache is None or kpe_cache is None:
+            raise TypeError(
+                "give query or q_nope and q_pe, and kv_cache or ckv_cache and kpe_cache"
+            )
+        if ckv_cache.ndim == 3 and ckv_cache.shape[1] != self._page_size:
+            raise ValueError(f"ckv_cache must have the planned page_size, {self._page_size}")
+        lengths = self._cached_module
+        out, lse = _calls.mla_prefill(
+            q_nope,
+            q_pe,
+            ckv_cache,
+            kpe_cache,
+            lengths.qo_indptr,
+            lengths.kv_indptr,
+            self._kv_indices_buf,
+            self._sm_scale,
+            self._causal,
+            1.0 if ckv_scale is None else ckv_scale,
+            1.0 if kpe_scale is None else kpe_scale,
+            out=out,
+            lse=lse,
+            kv_lens=lengths.kv_lens,
+            enable_pdl=self._enable_pdl,
+        )
+        if return_lse_base_on_e:
+            lse.mul_(math.log(2))
+        return (out, lse) if return_lse else out

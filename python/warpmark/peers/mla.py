@@ -1,0 +1,236 @@
+"""Paged latent attention in PyTorch, FlashInfer, FlashAttention-3 and FlashMLA.
+
+All of them plan before they are timed, while our time includes the scheduling.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from warpmark.peers import Arguments, Call, Converting, Peer
+
+LOG2_E = math.log2(math.e)
+MOST_SCORES = 1 << 28  # in one piece of a long prompt
+FLASHINFER_WORKSPACE_BYTES = 128 << 20
+FLASHMLA_PAGE_SIZE = 64
+
+
+@dataclass
+class Batch:
+    """Any form of page table, as each request's pages and lengths."""
+
+    q_lens: list[int]
+    kv_lens: list[int]
+    pages: list[Tensor]
+    page_size: int
+
+    def integers(self, values: list[int]) -> Tensor:
+        return self.pages[0].new_tensor(values)
+
+    def offsets(self, lengths: list[int]) -> Tensor:
+        return self.integers([0, *accumulate(lengths)])
+
+    def places(self, request: int) -> tuple[Tensor, Tensor]:
+        """The page and the slot of each key."""
+        keys = torch.arange(self.kv_lens[request], device=self.pages[0].device)
+        return self.pages[request][keys // self.page_size], keys % self.page_size
+
+
+def batch_of(given: Arguments) -> Batch:
+    page_size = given.ckv_cache.shape[1]
+    if given.block_table is not None:
+        owned = list(given.block_table)
+    else:
+        owned = [given.kv_indices[start:end] for start, end in pairwise(given.kv_indptr.tolist())]
+    if given.kv_lens is not None:
+        kv_lens = given.kv_lens.tolist()
+    elif given.kv_last_page_len is not None:
+        pairs = zip(owned, given.kv_last_page_len.tolist(), strict=True)
+        kv_lens = [max(0, (len(pages) - 1) * page_size + last) for pages, last in pairs]
+    else:
+        kv_lens = [len(pages) * page_size for pages in owned]
+    if hasattr(given, "qo_indptr"):
+        q_lens = given.qo_indptr.diff().tolist()
+    else:
+        q_lens = [len(given.q_nope) // len(owned)] * len(owned)
+    used = [
+        pages[: math.ceil(keys / page_size)] for pages, keys in zip(owned, kv_lens, strict=True)
+    ]
+    return Batch(q_lens, kv_lens, used, page_size)
+
+
+def attend(
+    q_nope: Tensor, q_pe: Tensor, ckv: Tensor, kpe: Tensor, last_keys: Tensor, sm_scale: float
+) -> tuple[Tensor, Tensor]:
+    scores = (q_nope.float() @ ckv.T + q_pe.float() @ kpe.T) * sm_scale
+    hidden = torch.arange(len(ckv), device=ckv.device) > last_keys[:, None, None]
+    scores = scores.masked_fill(hidden, -math.inf)
+    return scores.softmax(-1).nan_to_num() @ ckv, scores.logsumexp(-1) * LOG2_E
+
+
+def torch_mla(attend: Callable[..., tuple[Tensor, Tensor]], given: Arguments) -> Call:
+    batch = batch_of(given)
+    heads, device = given.q_nope.shape[1], given.q_nope.device
+    places = [batch.places(request) for request in range(len(batch.pages))]
+    starts = [0, *accumulate(batch.q_lens)]
+
+    def call() -> None:
+        for place, (first, end), keys in zip(places, pairwise(starts), batch.kv_lens, strict=True):
+            ckv = given.ckv_cache[place].float() * given.ckv_scale
+            kpe = given.kpe_cache[place].float() * given.kpe_scale
+            step = max(1, MOST_SCORES // max(1, heads * keys))
+            for start in range(first, end, step):
+                rows = slice(start, min(start + step, end))
+                tokens = torch.arange(rows.start, rows.stop, device=device)
+                last_keys = tokens + (keys - end if given.causal else keys)
+                given.output[rows], given.lse[rows] = attend(
+                    given.q_nope[rows], given.q_pe[rows], ckv, kpe, last_keys, given.sm_scale
+                )
+
+    return call
+
+
+def compiled_mla(given: Arguments) -> Call:
+    return torch_mla(torch.compile(attend, fullgraph=True, dynamic=True), given)
+
+
+def require_16_bit_cache(given: Arguments) -> None:
+    if given.ckv_cache.dtype != given.q_nope.dtype:
+        raise NotImplementedError("this peer is not set up for an FP8 cache")
+
+
+def flashinfer_mla(backend: str, given: Arguments) -> Call:
+    from flashinfer.mla import BatchMLAPagedAttentionWrapper, MLAPlanMetadata
+
+    require_16_bit_cache(given)
+    batch = batch_of(given)
+    workspace = given.q_nope.new_empty(FLASHINFER_WORKSPACE_BYTES, dtype=torch.uint8)
+    wrapper = BatchMLAPagedAttentionWrapper(workspace, backend=backend)
+    indices = torch.cat(batch.pages)
+    wrapper.plan(
+        metadata=MLAPlanMetadata.csr(
+            batch.offsets(batch.q_lens),
+            batch.offsets([len(pages) for pages in batch.pages]),
+            indices,
+            batch.integers(batch.kv_lens),
+        ),
+        num_heads=given.q_nope.shape[1],
+        head_dim_ckv=given.q_nope.shape[2],
+        head_dim_kpe=given.q_pe.shape[2],
+        page_size=batch.page_size,
+        causal=given.causal and max(batch.q_lens) > 1,  # one query sees every key
+        sm_scale=given.sm_scale,
+        q_data_type=given.q_nope.dtype,
+        kv_data_type=given.ckv_cache.dtype,
+        query_layout="split",
+        kv_cache_layout="split",
+        lse_mode="base2",
+    )
+    return partial(
+        wrapper.run,
+        query=(given.q_nope, given.q_pe),
+        kv_cache=(given.ckv_cache, given.kpe_cache),
+        out=given.output,
+        lse=given.lse,
+        return_lse=True,
+    )
+
+
+def flash_attention_3(given: Arguments) -> Call:
+    """As vLLM calls its own build: the rope part is the key, and the latent part the value."""
+    from vllm.vllm_flash_attn import flash_attn_varlen_func, get_scheduler_metadata
+
+    require_16_bit_cache(given)
+    batch = batch_of(given)
+    kv_lens = batch.integers(batch.kv_lens)
+    common = {
+        "max_seqlen_q": max(batch.q_lens),
+        "max_seqlen_k": max(batch.kv_lens),
+        "cu_seqlens_q": batch.offsets(batch.q_lens),
+        "causal": given.causal,
+    }
+    schedule = get_scheduler_metadata(
+        batch_size=len(batch.pages),
+        num_heads_q=given.q_nope.shape[1],
+        num_heads_kv=1,
+        headdim=given.q_pe.shape[2],
+        headdim_v=given.q_nope.shape[2],
+        cache_seqlens=kv_lens,
+        qkv_dtype=given.q_nope.dtype,
+        page_size=batch.page_size,
+        **common,
+    )
+    fresh_schedule = schedule.clone()  # the kernel counts its tiles in it
+    call = partial(
+        flash_attn_varlen_func,
+        q=given.q_pe,
+        k=given.kpe_cache.unsqueeze(2),
+        v=given.ckv_cache.unsqueeze(2),
+        q_v=given.q_nope,
+        out=given.output,
+        seqused_k=kv_lens,
+        block_table=pad_sequence(batch.pages, batch_first=True),
+        softmax_scale=given.sm_scale,
+        scheduler_metadata=schedule,
+        return_softmax_lse=True,
+        fa_version=3,
+        **common,
+    )
+    return Converting(
+        call,
+        convert=lambda results: (results[0], results[1].T * LOG2_E),
+        stage=lambda: schedule.copy_(fresh_schedule),
+    )
+
+
+def flashmla(given: Arguments) -> Call:
+    """vLLM's build. It takes only joined rows in pages of 64, so it gets such a copy, untimed."""
+    from vllm.third_party.flashmla import flash_mla_interface as library
+
+    require_16_bit_cache(given)
+    batch = batch_of(given)
+    page_counts = [math.ceil(keys / FLASHMLA_PAGE_SIZE) for keys in batch.kv_lens]
+    own_pages = batch.integers([*range(sum(page_counts))]).split(page_counts)
+    own = Batch(batch.q_lens, batch.kv_lens, list(own_pages), FLASHMLA_PAGE_SIZE)
+    source, target = (
+        tuple(map(torch.cat, zip(*map(each.places, range(len(page_counts))), strict=True)))
+        for each in (batch, own)
+    )
+    queries = torch.cat([given.q_nope, given.q_pe], -1)
+    cache = queries.new_zeros(sum(page_counts), FLASHMLA_PAGE_SIZE, queries.shape[2])
+
+    def stage() -> None:
+        torch.cat([given.q_nope, given.q_pe], -1, out=queries)
+        cache[target] = torch.cat([given.ckv_cache[source], given.kpe_cache[source]], -1)
+
+    def convert(results: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        return results[0].flatten(0, 1), results[1].transpose(1, 2).flatten(0, 1) * LOG2_E
+
+    call = partial(
+        library.flash_mla_with_kvcache,
+        queries.unflatten(0, (len(page_counts), -1)),
+        cache.unsqueeze(2),
+        pad_sequence(own.pages, batch_first=True),
+        batch.integers(batch.kv_lens),
+        given.q_nope.shape[2],
+        library.get_mla_metadata()[0],  # filled by the first call, which is not timed
+        softmax_scale=given.sm_scale,
+        causal=given.causal,
+    )
+    return Converting(call, convert, stage)
+
+
+PREFILL: dict[str, Peer] = {
+    "torch": partial(torch_mla, attend),
+    "torch-compile": compiled_mla,
+    **{backend: partial(flashinfer_mla, backend) for backend in ("fa2", "fa3", "auto")},
+    "flash-attention-3": flash_attention_3,
+}
+DECODE = {**PREFILL, "flashmla": flashmla}
+PEERS = {"mla_prefill": PREFILL, "mla_decode": DECODE, "BatchMLAPagedAttentionWrapper": DECODE}

@@ -1,0 +1,84 @@
+// The worker of `warpmark bench` when a backend is written in Python.
+#include "bench/worker.hpp"
+
+#include "core/card.hpp"
+#include "python/ffi.hpp"
+
+namespace warpmark::python {
+namespace {
+
+// Calls Python, and turns its exceptions into those that the harness tells apart.
+template <class... Arguments>
+ffi::Any call_python(const ffi::Function& function, const Arguments&... arguments) {
+  try {
+    return function(arguments...);
+  } catch (const ffi::Error& error) {
+    if (error.kind() == "NotImplementedError") throw Unsupported(error.message());
+    if (error.kind() == "ImportError") throw CompileError(error.message());
+    throw Error(error.message());
+  }
+}
+
+// Its steps are the methods of Contender, in python/warpmark/_worker.py.
+class PythonBackend : public Backend {
+ public:
+  PythonBackend(Record steps, const BackendContext& context)
+      : steps_(std::move(steps)),
+        call_(step("call")),
+        device_(context.device.executor().on_gpu ? DLDevice{kDLCUDA, current_card().ordinal}
+                                                 : DLDevice{kDLCPU, 0}) {}
+
+  [[nodiscard]] std::string version() const override {
+    return steps_.at("version").cast<std::string>();
+  }
+
+  [[nodiscard]] std::string source_digest() const override {
+    return steps_.at("digest").cast<std::string>();
+  }
+
+  void set_up(const Call& call) override {
+    ffi::Array<ffi::Any> values;
+    for (const Tensor& tensor : call.tensors) {
+      values.push_back(tensor.present() ? ffi::Any(exported(tensor, device_)) : ffi::Any());
+    }
+    for (const double scalar : call.scalars) values.push_back(scalar);
+    call_python(step("set_up"), values, reinterpret_cast<int64_t>(call.launch.stream),
+                call.launch.dependent_launch);
+  }
+
+  void call(const Call& /*call*/) override { call_python(call_); }
+  void stage() override { call_python(step("stage")); }
+  void deliver() override { call_python(step("deliver")); }
+
+  Replay capture(Device& /*device*/, const Call& /*arguments*/) override {
+    call_python(step("capture"));
+    return [replay = step("replay")] { call_python(replay); };
+  }
+
+ private:
+  [[nodiscard]] ffi::Function step(const char* name) const {
+    return steps_.at(name).cast<ffi::Function>();
+  }
+
+  Record steps_;
+  ffi::Function call_;
+  DLDevice device_;
+};
+
+void serve(const std::string& device_name, const ffi::Function& enter) {
+  const BackendFactory factory = [&](const BackendChoice& choice,
+                                     const BackendContext& context) -> std::unique_ptr<Backend> {
+    if (!needs_python(choice)) return make_native_backend(choice, context);
+    const std::string_view package = choice.file.empty() ? find_backend(choice.name).package : "";
+    const ffi::Any steps = call_python(enter, text(context.op.name), choice.name, choice.file,
+                                       text(package), context.device.executor().on_gpu);
+    return std::make_unique<PythonBackend>(steps.cast<Record>(), context);
+  };
+  for_python([&] { serve_as_worker(device_name, factory); });
+}
+
+}  // namespace
+
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(serve, serve);
+
+}  // namespace warpmark::python

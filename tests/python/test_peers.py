@@ -1,0 +1,105 @@
+"""Python backends in `bench`. A pass for `torch` holds the reference to a second, separate text."""
+
+import pytest
+
+import warpmark
+
+torch = pytest.importorskip("torch")
+
+NORMS = [name for name in dir(warpmark) if "rmsnorm" in name]
+MLA = "--num_heads 3 --kv_lens 37,0,5"
+CASES = [
+    *(f"-R {name} --batch_size 7 --hidden_size 328 --row_padding 8" for name in NORMS),
+    "-R rmsnorm --batch_size 3 --num_heads 5 --hidden_size 128 --input_dtype float16",
+    "-R rmsnorm_quant --batch_size 3 --hidden_size 512 --scale 0.002",
+    "-R rmsnorm_quant --batch_size 3 --hidden_size 512 --out_dtype fp8_e5m2",
+    "-R merge_state --seq_len 5 --num_heads 3 --head_dim 64",
+    f"-R mla_decode {MLA}",
+    f"-R mla_decode {MLA} --s_qo 2 --page_size 16 --page_table block_table --spare_entries 2",
+    f"-R mla_decode {MLA} --kv_dtype fp8_e4m3 --ckv_scale 0.5 --kpe_scale 0.25",
+    f"-R mla_prefill {MLA} --q_lens 20,2,9 --page_size 4",
+    f"-R mla_prefill {MLA} --q_lens 20,0,9 --page_size 4 --page_table lengths --mask full",
+    "-R BatchMLAPagedAttentionWrapper --batch_size 2 --s_kv 40 --num_qo_heads 4 --page_size 16",
+]
+CASE = ("--routine", "add_rmsnorm", "--batch_size", 4, "--hidden_size", 256)
+RIGHT = """
+import torch
+def right(x, residual, weight):
+    total = x.float() + residual
+    return (total * (total.square().mean(-1, True) + 1e-6).rsqrt() * weight).to(x.dtype)
+"""
+KERNELS = {
+    "writes": (
+        "def run(x, residual, weight, out): out.copy_(right(x, residual, weight))",
+        "passed",
+        "",
+    ),
+    "wrong": ("def run(x, weight): return right(x, 0, weight)", "wrong_values", "should be"),
+    "idle": ("def run(): pass", "unwritten", "never written"),
+    "remembers": (
+        "kept = []\ndef run(x, residual, weight):\n"
+        "    kept.append(right(x, residual, weight)); return kept[0]",
+        "wrong_values",
+        "on new inputs",
+    ),
+    "spoils": (
+        "def run(x, residual, weight): y = right(x, residual, weight); x.zero_(); return y",
+        "input_modified",
+        "changed x",
+    ),
+    "lazy": (
+        "class Lazy(torch.Tensor): pass\ndef run(x): return x.as_subclass(Lazy)",
+        "error",
+        "out must be a torch.Tensor, not Lazy",
+    ),
+    "broadcasts": ("def run(weight): return weight", "error", "[4, 256]"),
+    "misnames": ("def run(input): pass", "error", "no argument 'input'; there are"),
+    "raises": ("def run(): 1 / 0", "error", "ZeroDivisionError"),
+    "broken": ("def run(:", "compile_error", "SyntaxError"),
+    "empty": ("", "compile_error", "neither add_rmsnorm() nor run()"),
+}
+
+
+def test_every_reference_agrees_with_pytorch(bench, space):
+    runs = bench("--testlist", space.write("cases", "\n".join(CASES)), "--backends", "torch")
+    peers = [run for run in runs if run["backend"] == "torch"]
+    assert [run["status"] for run in peers] == ["passed"] * len(CASES)
+    assert {run["backend_version"] for run in peers} == {torch.__version__.partition("+")[0]}
+    if torch.cuda.is_available():
+        assert {run["protocol"]["launch"] for run in peers} == {"graph"}
+
+
+def test_users_kernels_get_their_verdicts(bench, space, root):
+    files = [space.write(f"{name}.py", RIGHT + kernel[0]) for name, kernel in KERNELS.items()]
+    runs = bench(
+        *CASE, "--no_cuda_graph", "--kernel", root / "examples/torch_norm.py", *files, status=1
+    )
+    by_name = {run["backend"]: run for run in runs}
+    assert by_name["torch_norm.py"]["status"] == "passed"
+    assert by_name["torch_norm.py"]["source_digest"].startswith("sha256:")
+    for name, (_, status, words) in KERNELS.items():
+        run = by_name[f"{name}.py"]
+        assert (name, run["status"]) == (name, status)
+        assert words in run.get("message", "")
+
+
+def test_a_crash_costs_only_its_own_result(bench, space):
+    kernel = space.write("crash.py", "import os\ndef run(): os.abort()")
+    runs = bench(*CASE, "--backends", "torch", "--kernel", kernel, status=1)
+    assert [run["status"] for run in runs] == ["passed", "passed", "crashed"]
+
+
+@pytest.mark.slow
+def test_torch_compile(bench):
+    assert [run["status"] for run in bench(*CASE, "--backends", "torch-compile")] == ["passed"] * 2
+
+
+def test_a_triton_kernel(gpu, bench, root):
+    _, run = bench(*CASE, "--kernel", root / "examples/triton_norm.py")
+    assert (run["status"], run["protocol"]["launch"]) == ("passed", "graph")
+
+
+def test_a_kernel_that_cannot_be_captured_makes_the_case_eager(gpu, bench, space):
+    waits = "def run(x, residual, weight): x[0, 0].item(); return right(x, residual, weight)"
+    runs = bench(*CASE, "--kernel", space.write("waits.py", RIGHT + waits))
+    assert [(run["status"], run["protocol"]["launch"]) for run in runs] == [("passed", "eager")] * 2
