@@ -6,6 +6,12 @@
 
 namespace warpmark {
 
+#ifdef WARPMARK_NO_SITE
+int serve_command(Arguments /*arguments*/) {
+  throw Error(
+      "this build has no site: install cpp-httplib and Kainjow's Mustache, and build again");
+}
+#else
 int serve_command(Arguments arguments) {
   const Flags flags = parse_flags(
       {"warpmark serve",
@@ -40,5 +46,6 @@ int serve_command(Arguments arguments) {
       });
   return kExitFine;
 }
+#endif
 
 }  // namespace warpmark

@@ -142,7 +142,8 @@ def test_a_run_shows_its_rank_or_why_it_has_none(site):
 
 def test_a_comparison_ranks_only_like_with_like(site):
     fast, slow = site.run_id("fast"), site.run_id("slow")
-    assert "4.00× slower" in site.page(f"/compare?run={fast}&run={slow}").texts["comparison"]
+    text = site.page(f"/compare?run={fast}&run={slow}").texts["comparison"]
+    assert re.findall(r"fastest|[\d.]+× slower", text) == ["fastest", "4.00× slower"]
     text = site.page(f"/compare?run={fast}&run={site.run_id('warpmark')}").texts["main"]
     assert "differ in operation" in text and "slower" not in text and "#1" not in text
 

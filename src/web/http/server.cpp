@@ -21,7 +21,7 @@ constexpr std::chrono::seconds kSendingTime(10);
 class ConnectionStream : public httplib::Stream {
  public:
   explicit ConnectionStream(Connection& connection)
-      : connection_(connection), client_(connection.peer_address()) {}
+      : client(connection.peer_address()), connection_(connection) {}
 
   [[nodiscard]] bool is_readable() const override { return connection_.wait_for_input(); }
   [[nodiscard]] bool is_writable() const override { return true; }
@@ -29,13 +29,14 @@ class ConnectionStream : public httplib::Stream {
   ssize_t write(const char* bytes, size_t size) override {
     return connection_.write({bytes, size}) ? static_cast<ssize_t>(size) : -1;
   }
-  void get_remote_ip_and_port(std::string& ip, int& /*port*/) const override { ip = client_; }
+  void get_remote_ip_and_port(std::string& ip, int& /*port*/) const override { ip = client; }
   void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
   [[nodiscard]] socket_t socket() const override { return connection_.descriptor(); }
 
+  std::string client;
+
  private:
   Connection& connection_;
-  std::string client_;
 };
 
 // The library's own parser cuts a value at its last '=', as in q=tokens=2048.
@@ -182,6 +183,16 @@ class BoundedServer : public httplib::Server {
     return body;
   }
 
+  // Version 0.18 takes the addresses as arguments; 0.11 asks the stream.
+  bool process_one(auto& stream, bool& closed) {
+    const auto whole = [](httplib::Request& request) { request.ranges.clear(); };
+    if constexpr (std::string_view(CPPHTTPLIB_VERSION) >= "0.18") {
+      return process_request(stream, stream.client, 0, "", 0, false, closed, whole);
+    } else {
+      return process_request(stream, false, closed, whole);
+    }
+  }
+
   // In place of the library's loop, which takes headers without limit and naps between requests.
   bool process_and_close_socket(socket_t socket) override {
     Connection connection(socket);
@@ -192,8 +203,7 @@ class BoundedServer : public httplib::Server {
       connection.allow(kMaxHeadBytes, kSendingTime);
       Exchange exchange{connection};
       current_exchange = &exchange;
-      const bool answered = process_request(
-          stream, false, closed, [](httplib::Request& request) { request.ranges.clear(); });
+      const bool answered = process_one(stream, closed);
       current_exchange = nullptr;
       // What is left of a request must not be taken for the next one.
       if (!connection.flush() || !answered || !exchange.read_in_full) break;

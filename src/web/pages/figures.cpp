@@ -24,6 +24,12 @@ Point run_point(double x, const Document& run, const std::string& label, const F
   return {x, value, label + ": " + format(value), "/runs/" + url_encoded(text_at(run, "runId"))};
 }
 
+std::string gap_text(double times_best) {
+  if (times_best == 1) return "fastest";
+  return times_best < 1.1 ? fmt::format("{:.1f}% slower", (times_best - 1) * 100)
+                          : fmt::format("{:.2f}× slower", times_best);
+}
+
 }  // namespace
 
 std::string sweep_figure(const Document& sweep, const Document& primary) {
@@ -69,7 +75,7 @@ void add_relative_speeds(Document& rows) {
   if (best <= 0) return;
   for (Document& row : rows) {
     const double ratio = required_number(row, "primary.value") / best;
-    put(row, {{"timesBest", ratio}, {"barPercent", static_cast<int>(std::ceil(100 / ratio))}});
+    put(row, {{"gap", gap_text(ratio)}, {"barPercent", static_cast<int>(std::ceil(100 / ratio))}});
   }
 }
 

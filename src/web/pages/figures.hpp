@@ -13,7 +13,7 @@ std::string history_figure(const Document& history, const Document& primary);
 std::string samples_figure(const Document& samples_ns);
 std::string roofline_figure(const Document& headroom);
 
-// Gives each row of one comparison group `timesBest`, and `barPercent` for its speed.
+// Gives each row of one comparison group `gap` ("1.22× slower") and `barPercent` for its speed.
 void add_relative_speeds(Document& rows);
 
 }  // namespace warpmark::web
