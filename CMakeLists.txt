@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
+if(SKBUILD)  # pip shows this if the build fails
+  execute_process(COMMAND bash ${CMAKE_CURRENT_LIST_DIR}/scripts/install-packages --print build)
+endif()
 project(warpmark VERSION 0.1.0 LANGUAGES CXX)
 
 include(cmake/Toolchain.cmake)

@@ -4,16 +4,18 @@ Usage: generate_calls.py BINDING_LIBRARY PACKAGE_FOLDER    (the build runs it)
 """
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 Record = Mapping[str, Any]
 
+DTYPE_NAMES = {"fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}  # where PyTorch's differ
+
 HEADER = '''"""The operators' calls. Written by generate_calls.py: do not edit."""
 
-from warpmark._dispatch import Array, Operator, empty, is_direct, shape_of
+from warpmark._dispatch import Array, Operator, empty, empty_like, is_direct, shape_of
 '''
 
 FUNCTION = '''
@@ -62,8 +64,8 @@ LAUNCH_OPTIONS = [
 def tensor_parameter(tensor: Record, name: str) -> Parameter:
     shape = f"[{', '.join(tensor['dimensions'].split())}]"
     if tensor["role"] == "output":
-        dtype = tensor["dtype"]
-        return Parameter(name, "Array | None", "None", f"{shape}. If None, a new one as {dtype}.")
+        text = f"{shape}. Allocated if None, with dtype: {tensor['dtype']}."
+        return Parameter(name, "Array | None", "None", text)
     text = f"{shape}, overwritten." if tensor["role"] == "in place" else f"{shape}."
     if tensor["optional"]:
         return Parameter(name, "Array | None", "None", text)
@@ -80,36 +82,34 @@ def scalar_parameter(scalar: Record, follows_default: bool) -> Parameter:
     return Parameter(name, kind, None, "Required.")
 
 
-def shape_pieces(output: Record, inputs: list[Record]) -> Iterator[str]:
-    """Slices, which never raise, so that it is the launcher that rejects a wrong rank."""
+def shape_expression(output: Record, inputs: list[Record]) -> str:
+    """Slices never raise, which leaves a wrong rank to the launcher and its clear message."""
+    pieces = []
     wanted = output["dimensions"].split()
-    for tensor in inputs:
-        if tensor["dimensions"].split() == wanted:
-            yield f'shape_of("{tensor["name"]}", {tensor["name"]})'
-            return
-    for dimension in wanted:
-        if dimension.isdigit():
-            yield f"({dimension},)"
+    while wanted:
+        if wanted[0].isdigit():
+            pieces.append(f"({wanted.pop(0)},)")
             continue
-        tensor = next(each for each in inputs if dimension in each["dimensions"].split())
+        tensor = next(each for each in inputs if wanted[0] in each["dimensions"].split())
         axes = tensor["dimensions"].split()
-        axis = axes.index(dimension)
-        from_end = f"{axis - len(axes) + 1 or ''}"
-        if dimension == "...":
-            span = f"{axis}:{from_end}"
-        elif "..." in axes[:axis]:
-            span = f"{axis - len(axes)}:{from_end}"
-        else:
-            span = f"{axis}:{axis + 1}"
-        yield f'shape_of("{tensor["name"]}", {tensor["name"]})[{span}]'
+        start = end = axes.index(wanted[0])
+        while wanted and wanted[:1] == axes[end : end + 1]:
+            wanted.pop(0)
+            end += 1
+        bounds = (at - len(axes) or "" if "..." in axes[:at] else at for at in (start, end))
+        pieces.append('shape_of("{0}", {0})[{1}:{2}]'.format(tensor["name"], *bounds))
+    return " + ".join(pieces)
 
 
 def allocation(output: Record, name: str, inputs: list[Record]) -> str:
-    shape = " + ".join(shape_pieces(output, inputs))
-    if any(tensor["name"] == output["dtype"] for tensor in inputs):
-        value = f"empty({shape}, {output['dtype']})"
+    like = next((each for each in inputs if each["name"] == output["dtype"]), None)
+    dtype = "" if like else f', "{DTYPE_NAMES.get(output["dtype"], output["dtype"])}"'
+    twins = [each for each in inputs if each["dimensions"] == output["dimensions"]]
+    model = (like or (twins or inputs)[0])["name"]
+    if any(twin["name"] == model for twin in twins):
+        value = f'empty_like("{model}", {model}{dtype})'
     else:
-        value = f'empty({shape}, {inputs[0]["name"]}, "{output["dtype"]}")'
+        value = f"empty({shape_expression(output, inputs)}, {model}{dtype})"
     return f"    if {name} is None:\n        {name} = {value}\n"
 
 

@@ -15,7 +15,6 @@ torch: Any = sys.modules.get("torch")
 _TENSOR: Any = torch.Tensor if torch else ()
 _is_compiling: Callable[[], bool] = torch.compiler.is_dynamo_compiling if torch else bool
 _LIBRARY = torch.library.Library("warpmark", "DEF") if torch else None
-_DTYPE_NAMES = {"fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}
 
 
 def is_direct(first: object) -> bool:
@@ -40,13 +39,22 @@ def shape_of(name: str, tensor: Any) -> tuple[int, ...]:
 
 def empty(shape: tuple[int, ...], like: Array, dtype: str | None = None) -> Array:
     """A dense tensor from the library of `like`, on its device."""
-    name = dtype and _DTYPE_NAMES.get(dtype, dtype)
     made: Array
     if isinstance(like, _TENSOR):
-        made = like.new_empty(shape, dtype=getattr(torch, name)) if name else like.new_empty(shape)
+        # By keyword, PyTorch parses the size in half the time.
+        made = like.new_empty(size=shape, dtype=dtype and getattr(torch, dtype))
     else:
         with like.device:
-            made = sys.modules["cupy"].empty(shape, name or like.dtype)
+            made = sys.modules["cupy"].empty(shape, dtype or like.dtype)
+    return made
+
+
+def empty_like(name: str, like: Array, dtype: str | None = None) -> Array:
+    if type(like) is not _TENSOR:
+        return empty(shape_of(name, like), like, dtype)
+    made: Array = torch.empty_like(
+        like, dtype=dtype and getattr(torch, dtype), memory_format=torch.contiguous_format
+    )
     return made
 
 
