@@ -21,15 +21,15 @@ class DocumentContext : public mustache::basic_context<std::string> {
 
   // The library pushes either what it has just looked up, or an item of a list that it is walking.
   void push(const mustache::data* data) override {
-    Frame& outer = frames_.back();
+    Frame& outer = frames_.front();
     const bool is_item = outer.found->is_array() && !outer.found->empty();
-    frames_.push_back(
+    frames_.push_front(
         {is_item ? &(*outer.found)[data - outer.converted.list_value().data()] : outer.found});
   }
-  void pop() override { frames_.pop_back(); }
+  void pop() override { frames_.pop_front(); }
 
   const mustache::data* get(const std::string& name) const override {
-    Frame& frame = frames_.back();
+    Frame& frame = frames_.front();
     const std::string_view text = name;
     std::size_t bar = text.find('|');
     frame.found = &look_up(text.substr(0, bar));
@@ -57,10 +57,10 @@ class DocumentContext : public mustache::basic_context<std::string> {
 
   [[nodiscard]] const Document& look_up(std::string_view path) const {
     static const Document kNothing;
-    if (path == ".") return *frames_.back().value;
+    if (path == ".") return *frames_.front().value;
     const std::string_view first = path.substr(0, path.find('.'));
-    for (auto frame = frames_.rbegin(); frame != frames_.rend(); ++frame) {
-      for (const auto& [key, value] : members_of(*frame->value)) {
+    for (const Frame& frame : frames_) {
+      for (const auto& [key, value] : members_of(*frame.value)) {
         if (key == first) return first == path ? value : field(value, path.substr(key.size() + 1));
       }
     }
@@ -75,7 +75,7 @@ class DocumentContext : public mustache::basic_context<std::string> {
     return text.empty() ? mustache::data(false) : mustache::data(text);
   }
 
-  mutable std::deque<Frame> frames_;
+  mutable std::deque<Frame> frames_;  // The innermost first.
 };
 
 std::string with_partials(std::string_view name) {
