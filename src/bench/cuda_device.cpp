@@ -1,3 +1,4 @@
+#include <cuda_profiler_api.h>
 #include <fmt/format.h>
 
 #include <future>
@@ -131,6 +132,14 @@ class CudaDevice : public Device {
     };
   }
 
+  void profile(const std::function<void()>& call) override {
+    synchronize();
+    check_cuda(cudaProfilerStart(), "starting the profiler");
+    call();
+    synchronize();
+    check_cuda(cudaProfilerStop(), "stopping the profiler");
+  }
+
   void adapt(Protocol& protocol, std::vector<std::string>& notes) override {
     if (card_.compute_capability < 90 && std::exchange(protocol.dependent_launch, false)) {
       notes.emplace_back("dependent launch is off: it needs sm_90 or later");
@@ -184,6 +193,11 @@ class CudaDevice : public Device {
 };
 
 }  // namespace
+
+int cuda_device_count() {
+  int count = 0;
+  return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
 
 std::unique_ptr<Device> open_gpu(int ordinal) {
   int count = 0;

@@ -23,6 +23,11 @@ int ordinal_of(const std::string& name) {
 
 }  // namespace
 
+int gpu_count() {
+  if constexpr (kBuiltWithCuda) return cuda_device_count();
+  return 0;
+}
+
 std::unique_ptr<Device> open_device(const std::string& name) {
   if (name == "cpu") return open_cpu();
   [[maybe_unused]] const int ordinal = ordinal_of(name);

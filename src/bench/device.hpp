@@ -37,6 +37,9 @@ class Device {
   // Records what `call` launches on the stream. Throws Unsupported if that cannot be done.
   virtual Replay capture(const std::function<void()>& call) = 0;
 
+  // Runs `call` with an attached profiler switched on.
+  virtual void profile(const std::function<void()>& call) { call(); }
+
   // Changes `protocol` to what this device can do, and says why in `notes` where it falls back.
   virtual void adapt(Protocol& protocol, std::vector<std::string>& notes) = 0;
   // One timer may exist at a time.
@@ -46,9 +49,12 @@ class Device {
 // `name` is "auto", "cpu", "cuda" or "cuda:N". Throws InputError.
 std::unique_ptr<Device> open_device(const std::string& name);
 
+int gpu_count();
+
 // `why` is noted in every Run, if it is not empty.
 std::unique_ptr<Device> open_cpu(std::string why = "");
-// Only in a build with CUDA. Throws Unsupported if there is no such GPU.
+// These two exist only in a build with CUDA. The first throws Unsupported if there is no such GPU.
 std::unique_ptr<Device> open_gpu(int ordinal);
+int cuda_device_count();
 
 }  // namespace warpmark

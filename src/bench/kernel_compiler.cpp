@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <fstream>
-#include <sstream>
 
 #include "bench/process.hpp"
 #include "core/embedded.hpp"
@@ -19,8 +18,6 @@ std::span<const EmbeddedFile> embedded_headers();
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr size_t kLongestLog = 8000;
 
 // Where a build happens, so that two processes never see each other's half-written files.
 class ScratchFolder {
@@ -97,9 +94,9 @@ std::optional<fs::path> library_for(const fs::path& rule_path, const std::string
 std::optional<fs::path> find_compiler(bool for_gpu) {
   const char* chosen = std::getenv(for_gpu ? "CUDA_HOME" : "CXX");
   if (!for_gpu) return find_program(chosen == nullptr ? "c++" : chosen);
-  for (const std::string& name :
-       {fmt::format("{}/bin/nvcc", chosen == nullptr ? "/nonexistent" : chosen),
-        std::string("nvcc"), std::string("/usr/local/cuda/bin/nvcc")}) {
+  std::vector<std::string> names{"nvcc", "/usr/local/cuda/bin/nvcc"};
+  if (chosen != nullptr) names.insert(names.begin(), fmt::format("{}/bin/nvcc", chosen));
+  for (const std::string& name : names) {
     if (std::optional<fs::path> found = find_program(name)) return found;
   }
   return std::nullopt;
@@ -129,9 +126,7 @@ fs::path compile_kernel(const fs::path& source, const std::vector<std::string>& 
   std::ofstream(folder / header.name) << header.content;
   command.insert(command.end(), {"-I" + folder.string(), "-MMD", "-MF", folder / "rule.d", "-MT",
                                  "kernel", "-o", folder / "kernel.so"});
-  if (!run_logged(command, folder / "log")) {
-    throw Error("it did not compile:\n" + read_file(folder / "log").substr(0, kLongestLog));
-  }
+  output_of(command);
   const fs::path library = cache / library_for(folder / "rule.d", key).value();
   fs::rename(folder / "kernel.so", library);
   fs::rename(folder / "rule.d", rule);

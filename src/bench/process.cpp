@@ -10,9 +10,12 @@
 #include <cstring>
 #include <sstream>
 
+#include "run/files.hpp"
 #include "warpmark/error.hpp"
 
 namespace warpmark {
+
+constexpr size_t kLongestLog = 8000;
 
 Process::Process(const std::vector<std::string>& command,
                  const std::vector<Redirection>& redirections, bool own_group)
@@ -43,6 +46,11 @@ int Process::wait() {
   return status_;
 }
 
+bool Process::has_ended() {
+  if (id_ != 0 && waitpid(id_, &status_, WNOHANG) == id_) id_ = 0;
+  return id_ == 0;
+}
+
 int Process::kill() {
   if (id_ != 0) ::kill(own_group_ ? -id_ : id_, SIGKILL);
   return wait();
@@ -53,12 +61,16 @@ std::string ending_text(int status) {
   return fmt::format("died of signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
 }
 
-bool run_logged(const std::vector<std::string>& command, const std::filesystem::path& log) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(log.c_str(), "we"), std::fclose);
-  if (!file) throw Error(fmt::format("cannot write {}: {}", log.string(), std::strerror(errno)));
+std::string output_of(const std::vector<std::string>& command) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::tmpfile(), std::fclose);
+  if (!file) throw Error(fmt::format("cannot make a temporary file: {}", std::strerror(errno)));
   const int descriptor = fileno(file.get());
-  return Process(command, {{descriptor, STDOUT_FILENO}, {descriptor, STDERR_FILENO}}, false)
-             .wait() == 0;
+  const int status =
+      Process(command, {{descriptor, STDOUT_FILENO}, {descriptor, STDERR_FILENO}}, false).wait();
+  std::string output = read_file(fmt::format("/proc/self/fd/{}", descriptor));
+  if (status == 0) return output;
+  throw Error(
+      fmt::format("{} {}:\n{}", command[0], ending_text(status), output.substr(0, kLongestLog)));
 }
 
 std::optional<std::filesystem::path> find_program(const std::string& name) {

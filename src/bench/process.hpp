@@ -24,8 +24,9 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process() { kill(); }
 
-  // Both return the status as waitpid gives it.
+  // wait() and kill() return the status as waitpid gives it.
   int wait();
+  [[nodiscard]] bool has_ended();
   int kill();
 
  private:
@@ -37,8 +38,8 @@ class Process {
 // "exited with status 3", "died of signal 11 (Segmentation fault)"
 std::string ending_text(int status);
 
-// Runs a command with its output in `log`, and returns whether it succeeded.
-bool run_logged(const std::vector<std::string>& command, const std::filesystem::path& log);
+// What a command prints on either stream. Throws an Error with that if it fails.
+std::string output_of(const std::vector<std::string>& command);
 
 // A path as it is, or a bare name through PATH.
 std::optional<std::filesystem::path> find_program(const std::string& name);

@@ -37,4 +37,8 @@ Interval median_interval(std::vector<double> values) {
   return {values[dropped], values[values.size() - 1 - dropped]};
 }
 
+double normal_deviate(double chance) {
+  return std::sqrt(2) * boost::math::erfc_inv(chance);
+}
+
 }  // namespace warpmark

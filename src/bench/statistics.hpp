@@ -23,4 +23,7 @@ double geometric_mean(std::span<const double> values);
 // Under kFewestSamples it is the whole range.
 Interval median_interval(std::vector<double> values);
 
+// The deviate that a normal variable passes, in either direction, with this chance.
+double normal_deviate(double chance);
+
 }  // namespace warpmark

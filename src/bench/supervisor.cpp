@@ -47,7 +47,10 @@ struct Supervisor::Attempt {
 };
 
 Supervisor::Supervisor(std::vector<std::string> worker_command, std::function<void()> while_waiting)
-    : worker_command_(std::move(worker_command)), while_waiting_(std::move(while_waiting)) {}
+    : worker_command_(std::move(worker_command)), while_waiting_(std::move(while_waiting)) {
+  // On a busy machine, OpenMP's spinning threads turn a 50 µs call into 15 ms.
+  setenv("OMP_WAIT_POLICY", "passive", 0);
+}
 
 Supervisor::~Supervisor() = default;
 

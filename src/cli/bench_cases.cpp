@@ -9,10 +9,13 @@
 #include "formats/suite.hpp"
 #include "formats/testlist.hpp"
 #include "ops/operator.hpp"
+#include "ops/sweep.hpp"
 #include "warpmark/error.hpp"
 
 namespace warpmark {
 namespace {
+
+constexpr double kMostCases = 1e6;
 
 // The routine decides which other flags there are, so it is looked for first.
 std::string routine_in(Arguments words) {
@@ -147,14 +150,17 @@ class Planner {
     Request request = request_from(flags);
     request.routine = op.name;
     request.axes = planned.request.axes;
+    std::vector<Sweep> sweeps;
     for (const Axis& axis : op.axes) {
       if (!flags.has(axis.name)) continue;
-      request.axes.set(axis.name, axis.kind == AxisKind::kSwitch
-                                      ? AxisValue(true)
-                                      : parse_axis(axis, flags.text(axis.name)));
+      const std::vector<AxisValue> given = axis.kind == AxisKind::kSwitch
+                                               ? std::vector<AxisValue>{true}
+                                               : parse_sweep(axis, flags.text(axis.name));
+      request.axes.set(axis.name, given.front());
+      if (given.size() > 1) sweeps.push_back({std::string(axis.name), given});
     }
     complete_axes(op.axes, request.axes);
-    planned.command = command_for(request, flags);
+    planned.sweeps = std::move(sweeps);
     planned.request = std::move(request);
   }
 
@@ -173,7 +179,31 @@ BenchPlan plan_bench(Arguments arguments, const std::vector<Flag>& run_flags) {
   for (const std::string& suite : outer.list("suite")) planner.add_suite(suite);
   if (outer.has("testlist")) planner.add_testlist(outer.text("testlist"));
   if (!outer.has("suite") && !outer.has("testlist")) planner.add_own_case();
-  return {outer, planner.finish()};
+
+  BenchPlan plan{outer, planner.finish()};
+  double total = 0;
+  for (const PlannedCase& planned : plan.cases) {
+    double count = 1;
+    for (const Sweep& sweep : planned.sweeps) count *= static_cast<double>(sweep.values.size());
+    total += count;
+    if (total > kMostCases)
+      throw InputError(fmt::format("a run has at most {:.0f} cases", kMostCases));
+    plan.ends.push_back(static_cast<size_t>(total));
+  }
+  return plan;
+}
+
+PlannedCase BenchPlan::at(size_t index) const {
+  const size_t line = std::ranges::upper_bound(ends, index) - ends.begin();
+  const PlannedCase& folded = cases.at(line);
+  PlannedCase planned{folded.place,   folded.error, folded.suite,   folded.flags,
+                      folded.request, {},           folded.warnings};
+  index -= line == 0 ? 0 : ends[line - 1];
+  for (auto sweep = folded.sweeps.rbegin(); sweep != folded.sweeps.rend(); ++sweep) {
+    planned.request.axes.set(sweep->axis, sweep->values[index % sweep->values.size()]);
+    index /= sweep->values.size();
+  }
+  return planned;
 }
 
 }  // namespace warpmark

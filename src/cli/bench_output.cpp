@@ -5,12 +5,15 @@
 #include <cstring>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "formats/run_csv.hpp"
 #include "warpmark/error.hpp"
 
 namespace warpmark {
 namespace {
+
+constexpr size_t kLongestTable = 500;  // cases, so that memory stays flat over a long sweep
 
 void refuse_to_overwrite_inputs(const std::string& output, const BenchPlan& plan) {
   std::vector<std::string> inputs = plan.flags.list("suite");
@@ -103,7 +106,7 @@ void BenchOutput::add(const PlannedCase& planned, const CaseRuns& runs) {
   if (table_ && !runs.front().backend.empty()) table_cases_.push_back(runs);
   for (const std::string& warning : planned.warnings) warn_once(warning);
   if (flags.has("verbose")) say("[INFO] Running " + runs.front().routine);
-  if (echoed.generate_repro_command && !planned.command.empty()) {
+  if (echoed.generate_repro_command && !runs.front().command.empty()) {
     say("[INFO] To reproduce this test case, run: " + repeat_command(runs.front()));
   }
   std::string rows;
@@ -115,10 +118,11 @@ void BenchOutput::add(const PlannedCase& planned, const CaseRuns& runs) {
     if (!csv_path_.empty()) rows += csv_row(run, echoed);
   }
   if (!rows.empty()) write_csv(rows);
+  if (table_cases_.size() == kLongestTable) finish();
 }
 
-void BenchOutput::finish() const {
-  print_out(run_tables(table_cases_));
+void BenchOutput::finish() {
+  print_out(tables_text(std::exchange(table_cases_, {})));
 }
 
 }  // namespace warpmark

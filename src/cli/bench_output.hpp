@@ -18,7 +18,7 @@ class BenchOutput {
   explicit BenchOutput(const BenchPlan& plan);
 
   void add(const PlannedCase& planned, const CaseRuns& runs);
-  void finish() const;
+  void finish();
 
  private:
   void write_csv(const std::string& text);

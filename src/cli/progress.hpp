@@ -14,7 +14,7 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress() { erase(); }
 
-  void advance() { ++done_; }
+  void set_done(size_t done) { done_ = done; }
   void draw();
   // Makes room for other output.
   void erase();

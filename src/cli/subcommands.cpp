@@ -11,6 +11,8 @@
 // clang-format off
 #define WARPMARK_SUBCOMMANDS(SUBCOMMAND) \
   SUBCOMMAND(bench, "check and time kernels") \
+  SUBCOMMAND(compare, "say which cases got slower or faster") \
+  SUBCOMMAND(report, "write results as one HTML file") \
   SUBCOMMAND(list, "show the routines, suites and backends") \
   SUBCOMMAND(doctor, "say what works on this machine") \
   SUBCOMMAND(search, "find the fastest recorded results") \

@@ -48,7 +48,8 @@ std::vector<std::string> worker_for(const BenchPlan& plan) {
     throw InputError("WARPMARK_PYTHON names no program: " + python);
   }
   const std::optional<fs::path> package = own_package();
-  if (!package || !find_program(python) || !run_logged({python, "-c", kFindBinding}, "/dev/null")) {
+  if (!package || !find_program(python) ||
+      Process({python, "-c", kFindBinding}, {}, false).wait() != 0) {
     return native_worker(device);
   }
   return {python, "-c", kStartWorker, package->parent_path(), device};

@@ -11,34 +11,21 @@
 namespace warpmark {
 namespace {
 
-using Row = std::vector<std::string>;
+using Row = TableRow;
 using Cases = std::span<const CaseRuns>;
 
 size_t display_width(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
-// Columns with no cell under the header are left out. All but `text_column` align right.
-std::string lay_out(const std::vector<Row>& rows, size_t text_column) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const Row& row : std::span(rows).subspan(1)) {
-    for (size_t column = 0; column < row.size(); ++column) {
-      if (row[column].empty()) continue;
-      widths[column] = std::max(
-          {widths[column], display_width(row[column]), display_width(rows.front()[column])});
-    }
+// Also pads short rows.
+void drop_empty_columns(std::vector<Row>& rows) {
+  for (Row& row : rows) row.resize(rows.front().size());
+  for (size_t column = rows.front().size(); column-- > 0;) {
+    const auto is_empty = [&](const Row& row) { return row[column].empty(); };
+    if (!std::ranges::all_of(std::span(rows).subspan(1), is_empty)) continue;
+    for (Row& row : rows) row.erase(row.begin() + static_cast<ptrdiff_t>(column));
   }
-  std::string text;
-  for (const Row& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column) {
-      if (widths[column] == 0) continue;
-      const std::string padding(widths[column] - display_width(row[column]), ' ');
-      text += "  " + (column == text_column ? row[column] + padding : padding + row[column]);
-    }
-    text.erase(text.find_last_not_of(' ') + 1);
-    text += '\n';
-  }
-  return text;
 }
 
 std::string three_digits(double value) {
@@ -46,14 +33,29 @@ std::string three_digits(double value) {
   return fmt::format("{:.{}f}", value, value >= 100 ? 0 : value >= 10 ? 1 : value >= 0.1 ? 2 : 4);
 }
 
-std::string microseconds(double value) {
-  return fmt::format("{:.{}f}", value, value < 100 ? 2 : 1);
+std::string axis_cell(const Axes& axes, std::string_view name) {
+  constexpr size_t kLongest = 16;
+  const std::string text = axes.has(name) ? axis_text(axes.at(name)) : "-";
+  return text.size() <= kLongest ? text : fmt::format("{:.{}}...", text, kLongest - 3);
 }
 
-std::string axis_cell(const Run& run, std::string_view name) {
-  constexpr size_t kLongest = 16;
-  const std::string text = run.axes.has(name) ? axis_text(run.axes.at(name)) : "-";
-  return text.size() <= kLongest ? text : fmt::format("{:.{}}...", text, kLongest - 3);
+// Empty for a routine that this build does not have.
+const std::vector<Axis>& declared_axes(const std::string& routine) {
+  static const std::vector<Axis> kNone;
+  const auto op = std::ranges::find(all_operators(), routine, &Operator::name);
+  return op == all_operators().end() ? kNone : op->axes;
+}
+
+std::vector<std::string> varying_axes(Cases cases) {
+  const Axes::Values& first = cases.front().front().axes.values();
+  std::set<std::string> names;
+  for (const CaseRuns& runs : cases) {
+    Axes::Values unshared;
+    std::ranges::set_symmetric_difference(first, runs.front().axes.values(),
+                                          std::inserter(unshared, unshared.end()));
+    for (const auto& axis : unshared) names.insert(axis.first);
+  }
+  return {names.begin(), names.end()};
 }
 
 // Over the fastest other backend of the case.
@@ -80,7 +82,7 @@ struct Figures {
 
   [[nodiscard]] Row cells(std::string interval, std::string bandwidth, std::string rate) const {
     const auto complete = [&](const auto& values) { return values.size() == times_us.size(); };
-    return {microseconds(geometric_mean(times_us)),
+    return {microseconds_text(geometric_mean(times_us)),
             std::move(interval),
             std::move(bandwidth),
             std::move(rate),
@@ -123,63 +125,101 @@ std::vector<Row> mean_rows(Cases cases, size_t axis_columns) {
 
 std::string conditions_line(const Run& run) {
   const Protocol& protocol = run.protocol;
-  if (!run.environment.gpu) {
+  if (protocol.timer == "host") {
     return fmt::format("{}, {} threads, host timer", run.environment.device,
                        run.environment.processors);
   }
   const std::string cache = protocol.cache == "warm"   ? "warm L2"
                             : protocol.cache == "read" ? "L2 cleared by reading"
                                                        : "L2 cleared by writing";
-  return fmt::format("{}, {} timer, {}, {}{}", run.environment.device, protocol.timer,
-                     protocol.launch == "graph" ? "graph replay" : "eager launch", cache,
-                     protocol.dependent_launch ? ", dependent launch" : "");
+  return fmt::format("{}, {} timer, {}, {}{}",
+                     run.environment.device.empty() ? "an unnamed GPU" : run.environment.device,
+                     protocol.timer, protocol.launch == "graph" ? "graph replay" : "eager launch",
+                     cache, protocol.dependent_launch ? ", dependent launch" : "");
 }
 
-std::string table_of(Cases cases) {
+RunTable table_of(Cases cases) {
   const Run& first = cases.front().front();
-  std::string title = first.suite.empty() ? first.routine : first.suite + ": " + first.routine;
-  Row header;
-  for (const Axis& axis : find_operator(first.routine).axes) {
-    const auto value_in = [&](const Run& run) {
-      return run.axes.has(axis.name) ? std::optional(run.axes.at(axis.name)) : std::nullopt;
-    };
-    const std::optional<AxisValue> value = value_in(first);
-    if (std::ranges::any_of(
-            cases, [&](const CaseRuns& runs) { return value_in(runs.front()) != value; })) {
-      header.emplace_back(axis.name);
-    } else if (value && value != axis.fallback && value != AxisValue(false)) {
-      title += fmt::format(" {}={}", axis.name, axis_cell(first, axis.name));
-    }
+  RunTable table{
+      .cases = cases, .conditions = conditions_line(first), .varying_axes = varying_axes(cases)};
+  Axes shared;
+  for (const auto& [name, value] : first.axes.values()) {
+    if (std::ranges::count(table.varying_axes, name) == 0) shared.set(name, value);
   }
+  table.title = (first.suite.empty() ? "" : first.suite + ": ") + case_label(first.routine, shared);
 
-  std::vector<Row> rows{header};
-  rows[0].insert(rows[0].end(), {"backend", "status", "median µs", "±95%", "TB/s", "TFLOP/s",
-                                 "roofline", "speed-up"});
+  Row& header = table.rows.emplace_back(table.varying_axes);
+  header.insert(header.end(), {"backend", "status", "median µs", "±95%", "TB/s", "TFLOP/s",
+                               "roofline", "speed-up"});
   for (const CaseRuns& runs : cases) {
     for (const Run& run : runs) {
-      Row& row = rows.emplace_back();
-      for (const std::string& name : header)
-        row.push_back(&run == runs.data() ? axis_cell(run, name) : "");
+      Row& row = table.rows.emplace_back();
+      for (const std::string& name : table.varying_axes) {
+        row.push_back(&run == runs.data() ? axis_cell(run.axes, name) : "");
+      }
       std::ranges::move(result_cells(run, runs), std::back_inserter(row));
     }
   }
-  std::ranges::move(mean_rows(cases, header.size()), std::back_inserter(rows));
-  return fmt::format("\n{}\n{}\n\n{}", title, conditions_line(first), lay_out(rows, header.size()));
+  std::ranges::move(mean_rows(cases, table.varying_axes.size()), std::back_inserter(table.rows));
+  drop_empty_columns(table.rows);
+  return table;
 }
 
 }  // namespace
 
-std::string run_tables(const std::vector<CaseRuns>& cases) {
+std::string microseconds_text(double value) {
+  return fmt::format("{:.{}f}", value, value < 100 ? 2 : 1);
+}
+
+std::string case_label(const std::string& routine, const Axes& axes) {
+  std::string label = routine;
+  for (const auto& [name, value] : axes.values()) {
+    const Axis* axis = find_axis(declared_axes(routine), name);
+    if (value == AxisValue(false) || (axis != nullptr && value == axis->fallback)) continue;
+    label += fmt::format(" {}={}", name, axis_cell(axes, name));
+  }
+  return label;
+}
+
+std::string aligned_text(const std::vector<TableRow>& rows, size_t text_column) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const Row& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column) {
+      widths[column] = std::max(widths[column], display_width(row[column]));
+    }
+  }
   std::string text;
+  for (const Row& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column) {
+      const std::string padding(widths[column] - display_width(row[column]), ' ');
+      text += "  " + (column == text_column ? row[column] + padding : padding + row[column]);
+    }
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  return text;
+}
+
+std::vector<RunTable> run_tables(const std::vector<CaseRuns>& cases) {
+  std::vector<RunTable> tables;
   for (auto start = cases.begin(); start != cases.end();) {
     const Run& first = start->front();
     const auto end = std::find_if(start, cases.end(), [&](const CaseRuns& runs) {
       const Run& run = runs.front();
       return run.suite != first.suite || run.routine != first.routine ||
-             run.protocol != first.protocol;
+             unlike_conditions(run, first);
     });
-    text += table_of({start, end});
+    tables.push_back(table_of({start, end}));
     start = end;
+  }
+  return tables;
+}
+
+std::string tables_text(const std::vector<CaseRuns>& cases) {
+  std::string text;
+  for (const RunTable& table : run_tables(cases)) {
+    text += fmt::format("\n{}\n{}\n\n{}", table.title, table.conditions,
+                        aligned_text(table.rows, table.varying_axes.size()));
   }
   return text;
 }

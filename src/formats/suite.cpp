@@ -28,16 +28,6 @@ const EmbeddedFile* find_built_in(const std::string& name) {
   return nullptr;
 }
 
-Json parse_line(std::string_view text) {
-  constexpr int kMaxDepth = 16;
-  Json line = Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > kMaxDepth) throw InputError("nested too deeply");
-    return true;
-  });
-  if (!line.is_object()) throw InputError("expected a JSON object");
-  return line;
-}
-
 void read_case(const Json& line, SuiteCase& entry) {
   if (!line.contains("axes")) throw InputError(R"(expected "axes" or "defaults")");
   entry.routine = line.value("routine", entry.routine);
@@ -56,7 +46,7 @@ std::vector<SuiteCase> read_cases(std::string_view text, const std::string& sour
     SuiteCase entry = defaults;
     entry.place = fmt::format("{}:{}", source, text_line.number);
     try {
-      const Json line = parse_line(text_line.text);
+      const Json line = parse_json_object(text_line.text);
       if (line.contains("defaults")) {
         defaults = {.routine = line.value("routine", ""),
                     .constants = line["defaults"].get<Axes>()};

@@ -16,12 +16,6 @@ constexpr std::array<std::string_view, 10> kStatusNames{
     "passed",  "wrong_values", "unwritten",     "out_of_bounds", "input_modified",
     "crashed", "timed_out",    "compile_error", "error",         "skipped"};
 
-Status parse_status(const std::string& name) {
-  const auto* found = std::ranges::find(kStatusNames, name);
-  if (found == kStatusNames.end()) throw InputError(fmt::format("unknown status '{}'", name));
-  return static_cast<Status>(found - kStatusNames.begin());
-}
-
 AxisValue axis_from_json(const std::string& name, const Json& value) {
   const auto is_whole = [](const Json& item) { return item.is_number_integer(); };
   if (value.is_boolean()) return value.get<bool>();
@@ -71,12 +65,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Check, rows, compared_rows, calls, max_absolu
 #define WARPMARK_READ_RUN(member) json.at(#member).get_to(run.member);
 #define WARPMARK_READ_TIMING(member) json.at(#member).get_to(run.timing->member);
 
-std::string json_line(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
 std::string_view status_name(Status status) {
   return kStatusNames.at(static_cast<size_t>(status));
+}
+
+Status parse_status(const std::string& name) {
+  const auto* found = std::ranges::find(kStatusNames, name);
+  if (found == kStatusNames.end()) throw InputError(fmt::format("unknown status '{}'", name));
+  return static_cast<Status>(found - kStatusNames.begin());
 }
 
 double Run::tflops() const {
@@ -90,9 +86,26 @@ std::string repeat_command(const Run& run) {
   return run.command.empty() ? "" : "warpmark " + join_words(run.command);
 }
 
+std::optional<std::string> unlike_conditions(const Run& left, const Run& right) {
+  std::vector<std::string> differences;
+  const auto note = [&](std::string_view what, const auto& first, const auto& second) {
+    if (first != second)
+      differences.push_back(fmt::format("{} {} against {}", what, first, second));
+  };
+  if (!left.environment.device.empty() && !right.environment.device.empty()) {
+    note("device", left.environment.device, right.environment.device);
+  }
+  note("timer", left.protocol.timer, right.protocol.timer);
+  note("cache", left.protocol.cache, right.protocol.cache);
+  note("launch", left.protocol.launch, right.protocol.launch);
+  note("dependent launch", left.protocol.dependent_launch, right.protocol.dependent_launch);
+  if (differences.empty()) return std::nullopt;
+  return fmt::format("{}", fmt::join(differences, "; "));
+}
+
 bool comparable(const Run& left, const Run& right) {
   return left.routine == right.routine && left.axes == right.axes &&
-         left.protocol == right.protocol && left.environment.device == right.environment.device;
+         !unlike_conditions(left, right);
 }
 
 void to_json(Json& json, const Axes& axes) {

@@ -9,7 +9,7 @@
 #include "ops/axes.hpp"
 #include "run/json.hpp"
 
-// The one result type: what became of one case on one backend. docs/runs.md gives its JSON form.
+// The one result type: what became of one case on one backend. docs/bench.md gives its JSON form.
 namespace warpmark {
 
 enum class Status {
@@ -26,6 +26,7 @@ enum class Status {
 };
 
 std::string_view status_name(Status status);
+Status parse_status(const std::string& name);  // throws InputError
 
 inline bool is_failure(Status status) {
   return status != Status::kPassed && status != Status::kSkipped;
@@ -119,6 +120,9 @@ struct Run {
 
 // Run::command as a line for a shell; empty if there is none.
 std::string repeat_command(const Run& run);
+
+// Names what differs in the protocols or cards. A card that is not known matches any.
+std::optional<std::string> unlike_conditions(const Run& left, const Run& right);
 
 // Whether two times may be ranked together: the same case, card and protocol.
 bool comparable(const Run& left, const Run& right);

@@ -1,13 +1,12 @@
 #include "formats/import/flashinfer_csv.hpp"
 
 #include <fmt/format.h>
-#include <re2/re2.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
 #include "formats/flashinfer_columns.hpp"
-#include "formats/import/csv_rows.hpp"
+#include "formats/import/flashinfer_table.hpp"
 #include "formats/import/routine.hpp"
 #include "formats/import/sources.hpp"
 #include "formats/import/upstream.hpp"
@@ -19,58 +18,10 @@
 namespace warpmark::formats {
 namespace {
 
-constexpr std::size_t kMaxColumns = 500;
-
-// Columns that tell of the measurement. Every other one that has a value is part of the case.
-const RE2& outcome_columns() {
-  static const RE2 kColumns(
-      "routine|median_time|std_time|tflops|tb_per_sec|backend|resolved_backend|refcheck|no_cuda_"
-      "graph|"
-      "use_cupti|allow_output_mismatch|random_seed|case_tag|generate_repro_command|repro_command|"
-      "enable_pdl|cold_l2_cache|x_");
-  return kColumns;
-}
-
-// Spreadsheets respell switches and numbers, so they are held as values and not as text.
-Document typed(const std::string& cell) {
-  static const RE2 kNumber(R"([-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?)");
-  const std::string word = lowercased(cell);
-  if (word == "true" || word == "false") return word == "true";
-  if (!RE2::FullMatch(cell, kNumber)) return cell;
-  const double number = number_in(cell, "a cell");
-  const auto whole = integer_of(number);
-  return whole ? Document(*whole) : Document(number);
-}
-
-Document cells_by_name(const std::vector<std::string>& header, const CsvRow& row) {
-  static const RE2 kNumberWithComma(R"(-?[\d.]+,[\d.,]+([eE][-+]?\d+)?)");
-  // FlashInfer quotes nothing, so a comma in the tag or command spills into further cells.
-  const bool ends_in_text = header.back() == "repro_command";
-  if (row.cells.size() < header.size() || (row.cells.size() > header.size() && !ends_in_text)) {
-    throw InputError(
-        fmt::format("the row has {} cells, and the header {}", row.cells.size(), header.size()));
-  }
-  Document cells = object_of({});
-  for (std::size_t i = 0; i < header.size(); ++i) {
-    if (RE2::FullMatch(row.cells[i], kNumberWithComma) && header[i] != "case_tag") {
-      throw InputError(fmt::format("{} must be a number such as 1234.5, not \"{:.40}\"", header[i],
-                                   row.cells[i]));
-    }
-    if (!row.cells[i].empty() && row.cells[i] != "None") put(cells, header[i], typed(row.cells[i]));
-  }
-  for (const char* column : {"refcheck", "use_cupti", "no_cuda_graph", "allow_output_mismatch"}) {
-    if (!field(cells, column).is_null() && !field(cells, column).is_boolean()) {
-      throw InputError(
-          fmt::format("{} must be True or False; is there a stray comma in the row?", column));
-    }
-  }
-  return cells;
-}
-
 Document options_of(const Document& cells) {
   Document options = object_of({});
   for (const auto& [name, value] : members_of(cells)) {
-    if (!RE2::FullMatch(name, outcome_columns())) put(options, name, value);
+    if (!is_outcome_column(name)) put(options, name, value);
   }
   return options;
 }
@@ -162,8 +113,7 @@ void add_row(Session& session, const Document& cells, const Manifest& environmen
 void warn_of_unknown_columns(Session& session, const std::vector<std::string>& header) {
   const auto known = split_at(kFlashInferColumns, ' ');
   for (const std::string& column : header) {
-    if (std::ranges::count(known, column) > 0 || RE2::FullMatch(column, outcome_columns()))
-      continue;
+    if (std::ranges::count(known, column) > 0 || is_outcome_column(column)) continue;
     session.report.warnings.insert(
         fmt::format("the unknown column {:.80} is taken as part of each case", column));
   }
@@ -179,31 +129,14 @@ std::string time_of_file(const std::filesystem::path& path) {
 }  // namespace
 
 bool read_flashinfer_csv(Session& session, std::string_view text) {
-  static const RE2 kSeparator(R"((?i)median.time"? *([,;\t|])|([,;\t|]) *"?median.time)",
-                              RE2::Latin1);
-  std::string after;
-  std::string before;
-  if (!RE2::PartialMatch(text, kSeparator, &after, &before)) return false;
-
-  std::vector<std::string> header;
   std::vector<std::pair<std::int64_t, Document>> rows;
   std::map<std::string, int> backends_by_case;
-  for (const CsvRow& row : csv_rows(text, (after + before)[0])) {
-    session.line = row.line;
-    const auto is_time_column = [](const std::string& cell) {
-      return cell.size() < 16 && folded(cell) == "mediantime";
-    };
-    if (std::any_of(row.cells.begin(), row.cells.end(), is_time_column)) {
-      if (row.cells.size() > kMaxColumns)
-        throw InputError(fmt::format("the header has over {} columns", kMaxColumns));
-      header.clear();
-      for (const std::string& cell : row.cells) header.push_back(token_of(cell));
-    } else if (!header.empty()) {
-      session.attempt([&] {
-        ++backends_by_case[case_of(rows.emplace_back(row.line, cells_by_name(header, row)).second)];
+  const std::vector<std::string> header =
+      for_each_flashinfer_row(text, [&](std::int64_t line, const std::function<Document()>& cells) {
+        session.line = line;
+        session.attempt(
+            [&] { ++backends_by_case[case_of(rows.emplace_back(line, cells()).second)]; });
       });
-    }
-  }
   if (header.empty()) return false;
   if (std::ranges::count(header, "median_us") > 0) {
     session.pass_over(

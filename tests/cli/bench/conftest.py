@@ -9,9 +9,10 @@ SOURCE_ROOT = Path(__file__).parents[3]
 
 
 @pytest.fixture(scope="session", autouse=True)
-def kernel_cache(tmp_path_factory):
+def private_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 
 
@@ -40,6 +41,12 @@ def faulty_norm(tmp_path_factory):
     as_cpp = tmp_path_factory.mktemp("kernels") / "faulty_norm.cpp"
     as_cpp.write_text(source.read_text())
     return {"cuda": source, "cpu": as_cpp}
+
+
+@pytest.fixture(scope="session")
+def sleeper():
+    """A kernel for the routine `empty`, which the environment steers."""
+    return Path(__file__).with_name("sleeper.cpp")
 
 
 @pytest.fixture

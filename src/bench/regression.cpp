@@ -1,0 +1,163 @@
+#include "bench/regression.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+
+#include "bench/statistics.hpp"
+#include "warpmark/error.hpp"
+
+namespace warpmark {
+namespace {
+
+constexpr double kFalseAlarmChance = 0.01;  // over all cases and both directions
+constexpr double kGpuDrift = 0.003;
+constexpr double kGpuDriftUs = 0.02;  // beside it: an H100's timestamps come in steps of 0.032
+constexpr double kCpuDrift = 0.1;
+constexpr double kSameWithin = 0.03;
+
+struct Sides {
+  std::vector<const Run*> old_runs;
+  std::vector<const Run*> new_runs;
+};
+
+// The logarithm of one side's time.
+struct Estimate {
+  double centre = 0;
+  double variance = 0;
+  double drift = 0;
+};
+
+double drift_of(const Run& run) {
+  return run.protocol.timer == "host" ? kCpuDrift
+                                      : std::hypot(kGpuDrift, kGpuDriftUs / run.timing->median_us);
+}
+
+// Repeats of a case are averaged. They may come from one process, so its drift does not shrink.
+std::optional<Estimate> estimate(const std::vector<const Run*>& runs, std::optional<double> drift) {
+  std::vector<double> logarithms;
+  double sampling_variance = 0;
+  Estimate result;
+  for (const Run* run : runs) {
+    if (!run->timing) continue;
+    const Timing& timing = *run->timing;
+    logarithms.push_back(std::log(timing.median_us));
+    // Too few samples have no interval.
+    const bool too_few = !timing.samples_us.empty() && timing.samples_us.size() < kFewestSamples;
+    const double error =
+        (timing.median_high_us - timing.median_low_us) / timing.median_us / (2 * 1.96);
+    sampling_variance += too_few ? INFINITY : error * error;
+    result.drift = drift.value_or(drift_of(*run));
+  }
+  if (logarithms.empty()) return std::nullopt;
+  const auto count = static_cast<double>(logarithms.size());
+  const double scatter = count > 1 ? std::pow(deviation(logarithms), 2) / (count - 1) : 0;
+  result.centre = mean(logarithms);
+  result.variance =
+      std::max(sampling_variance / count / count, scatter) + result.drift * result.drift;
+  return result;
+}
+
+void require_comparable(const Run& old_run, const Run& new_run) {
+  if (const std::optional<std::string> unlike = unlike_conditions(old_run, new_run)) {
+    throw InputError(
+        fmt::format("the runs of {} are not comparable: {}", old_run.routine, *unlike));
+  }
+}
+
+bool any_failed(const std::vector<const Run*>& runs) {
+  return std::ranges::any_of(runs, [](const Run* run) { return is_failure(run->status); });
+}
+
+Difference difference_of(const Sides& sides, double deviate, std::optional<double> drift) {
+  const Run& first = *(sides.new_runs.empty() ? sides.old_runs : sides.new_runs).front();
+  Difference difference{first.routine, first.axes, first.backend};
+  const std::optional<Estimate> before = estimate(sides.old_runs, drift);
+  const std::optional<Estimate> after = estimate(sides.new_runs, drift);
+  if (before) difference.old_us = std::exp(before->centre);
+  if (after) difference.new_us = std::exp(after->centre);
+
+  if (before && any_failed(sides.new_runs)) {
+    difference.change = Change::kBroken;
+  } else if (after && !before) {
+    difference.change = any_failed(sides.old_runs) ? Change::kFixed : Change::kOnlyNew;
+  } else if (before && !after) {
+    difference.change = Change::kOnlyOld;
+  } else if (before) {
+    const double shift = after->centre - before->centre;
+    const double margin = deviate * std::sqrt(before->variance + after->variance);
+    // No comparison resolves less than the drift, so "same" must leave room for it.
+    const double same_within =
+        std::max(kSameWithin, 2 * deviate * std::hypot(before->drift, after->drift));
+    difference.low_ratio = std::exp(shift - margin);
+    difference.high_ratio = std::exp(shift + margin);
+    if (std::abs(shift) + margin <= same_within) difference.change = Change::kSame;
+    if (shift > margin) difference.change = Change::kSlower;
+    if (shift < -margin) difference.change = Change::kFaster;
+  }
+  return difference;
+}
+
+bool has_one_backend(std::span<const Run> runs) {
+  return std::ranges::all_of(runs,
+                             [&](const Run& run) { return run.backend == runs.front().backend; });
+}
+
+// In order of first appearance. With one backend a side, its name need not match.
+std::vector<Sides> pair_up(std::span<const Run> old_runs, std::span<const Run> new_runs) {
+  const bool by_backend = !has_one_backend(old_runs) || !has_one_backend(new_runs);
+  std::map<std::tuple<std::string, Axes::Values, std::string>, size_t> places;
+  std::vector<Sides> pairs;
+  const auto sides_of = [&](const Run& run) -> Sides& {
+    const auto [place, is_new] = places.try_emplace(
+        {run.routine, run.axes.values(), by_backend ? run.backend : ""}, pairs.size());
+    return is_new ? pairs.emplace_back() : pairs[place->second];
+  };
+  for (const Run& run : old_runs) sides_of(run).old_runs.push_back(&run);
+  for (const Run& run : new_runs) sides_of(run).new_runs.push_back(&run);
+  return pairs;
+}
+
+// Returns whether both sides have a time.
+bool check_pair(const Sides& sides) {
+  const Run* first = nullptr;
+  std::array<bool, 2> timed{};
+  for (const int side : {0, 1}) {
+    for (const Run* run : side == 0 ? sides.old_runs : sides.new_runs) {
+      if (!run->timing) continue;
+      if (first == nullptr) first = run;
+      require_comparable(*first, *run);
+      timed.at(side) = true;
+    }
+  }
+  return timed[0] && timed[1];
+}
+
+}  // namespace
+
+std::string_view change_name(Change change) {
+  constexpr std::array kNames{"same",   "faster", "slower",   "undecided",
+                              "broken", "fixed",  "only old", "only new"};
+  return kNames.at(static_cast<size_t>(change));
+}
+
+std::vector<Difference> compare_runs(std::span<const Run> old_runs, std::span<const Run> new_runs,
+                                     std::optional<double> drift) {
+  const std::vector<Sides> pairs = pair_up(old_runs, new_runs);
+  if (std::ranges::all_of(pairs, [](const Sides& sides) {
+        return sides.old_runs.empty() || sides.new_runs.empty();
+      })) {
+    throw InputError("the two sides have no case and backend in common");
+  }
+  const auto tests = static_cast<double>(std::ranges::count_if(pairs, check_pair));
+  const double deviate = normal_deviate(kFalseAlarmChance / std::max(tests, 1.0));  // Bonferroni
+  std::vector<Difference> differences;
+  for (const Sides& sides : pairs) {
+    Difference difference = difference_of(sides, deviate, drift);
+    if (difference.old_us || difference.new_us) differences.push_back(std::move(difference));
+  }
+  return differences;
+}
+
+}  // namespace warpmark

@@ -1,0 +1,29 @@
+#include "cli/run_sources.hpp"
+
+#include <sstream>
+
+#include "cli/index_output.hpp"
+#include "formats/run_reader.hpp"
+#include "index/views.hpp"
+
+namespace warpmark {
+
+std::vector<Run> runs_from(const std::string& source, const Flags& flags) {
+  const bool names_runs =
+      source.size() >= 8 && source.find_first_not_of("0123456789abcdef-,sh:") == std::string::npos;
+  if (!names_runs || std::filesystem::exists(source)) return read_runs(source);
+
+  index::Index index = open_index(flags);
+  std::vector<Run> runs;
+  std::istringstream ids(source);
+  for (std::string id; std::getline(ids, id, ',');) {
+    const Document line =
+        index::stored_bench_line(index, field(index::run_view(index, id), "manifest.run.spec"));
+    if (line.is_null())
+      throw InputError("warpmark did not measure " + id + ", so it has no samples");
+    runs.push_back(parse_run(to_json_text(line)));
+  }
+  return runs;
+}
+
+}  // namespace warpmark

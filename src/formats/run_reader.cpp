@@ -1,0 +1,122 @@
+#include "formats/run_reader.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "formats/import/flashinfer_table.hpp"
+#include "formats/text_lines.hpp"
+#include "ops/operator.hpp"
+#include "run/files.hpp"
+#include "warpmark/error.hpp"
+
+namespace warpmark {
+namespace {
+
+constexpr size_t kLargestFileBytes = size_t{1} << 30;
+constexpr double kFlashInferSamples = 30;  // its default; the CSV does not say
+
+Run checked(Run run) {
+  if (run.timing && !(run.timing->median_us > 0 && std::isfinite(run.timing->median_us))) {
+    throw InputError("the median must be a positive number");
+  }
+  if (run.status != Status::kPassed) run.timing.reset();
+  return run;
+}
+
+std::string cell_text(const Document& cell) {
+  const std::string text = to_plain_text(cell);
+  return text.starts_with("torch.") ? text.substr(6) : text;
+}
+
+// For a routine that we have, the axes that `bench` would give the case. For another, all its
+// flags.
+Axes axes_of(const std::string& routine, const Document& cells) {
+  Axes axes;
+  const auto op = std::ranges::find(all_operators(), routine, &Operator::name);
+  if (op == all_operators().end()) {
+    for (const auto& [name, cell] : members_of(cells)) {
+      if (!formats::is_outcome_column(name)) axes.set(name, cell_text(cell));
+    }
+    return axes;
+  }
+  for (const Axis& axis : op->axes) {
+    const Document& cell = member(cells, axis.name);
+    if (!cell.is_null()) axes.set(axis.name, parse_axis(axis, cell_text(cell)));
+  }
+  return complete_axes(op->axes, axes);
+}
+
+Timing timing_of(const Document& cells) {
+  const double median_us = 1e3 * required_number(cells, "median_time");
+  const double deviation_us = 1e3 * required_number(cells, "std_time");
+  // For normal samples, the standard error of a median is 1.2533 times that of a mean.
+  const double half_width = 1.96 * 1.2533 * deviation_us / std::sqrt(kFlashInferSamples);
+  return {.median_us = median_us,
+          .median_low_us = number_at(cells, "median_low_us").value_or(median_us - half_width),
+          .median_high_us = number_at(cells, "median_high_us").value_or(median_us + half_width),
+          .deviation_us = deviation_us};
+}
+
+// FlashInfer's CSV lacks our own columns, and its tool clears L2 by writing.
+Run run_of(const Document& cells) {
+  const auto text_or = [&](const char* column, const char* fallback) {
+    return member(cells, column).is_null() ? fallback : to_plain_text(member(cells, column));
+  };
+  const auto flag = [&](const char* column) { return is_true(member(cells, column)); };
+  Run run{.routine = text_or("routine", ""),
+          .backend = text_or("backend", ""),
+          .status = parse_status(text_or("status", "passed")),
+          .protocol = {text_or("timer", flag("use_cupti") ? "cupti" : "events"),
+                       text_or("cache", member(cells, "cold_l2_cache") == false ? "warm" : "write"),
+                       flag("no_cuda_graph") ? "eager" : "graph", flag("enable_pdl")},
+          .environment = {.device = text_or("gpu", "")},
+          .suite = text_or("suite", "")};
+  if (run.backend.empty() && is_failure(run.status)) return run;  // a broken line of a list
+  run.axes = axes_of(required_text(cells, "routine"), cells);
+  if (run.status != Status::kPassed) return run;
+  run.timing = timing_of(cells);
+  run.flops = number_at(cells, "tflops").value_or(0) * run.timing->median_us * 1e6;
+  run.bytes = number_at(cells, "tb_per_sec").value_or(0) * run.timing->median_us * 1e6;
+  run.floor_us = number_at(cells, "floor_us");
+  return checked(std::move(run));
+}
+
+}  // namespace
+
+Run parse_run(std::string_view line) {
+  try {
+    return checked(parse_json_object(line).get<Run>());
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("not a line of `bench --json`: {}", error.what()));
+  }
+}
+
+std::vector<Run> read_runs(const std::string& path) {
+  const std::string text = read_file(path, kLargestFileBytes);
+  std::vector<Run> runs;
+  const auto add = [&](int64_t line, const std::function<Run()>& read) {
+    try {
+      runs.push_back(read());
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}:{}: {}", path, line, error.what()));
+    }
+  };
+  const std::vector<TextLine> lines = content_lines(text, path);
+  if (!lines.empty() && lines.front().text.starts_with('{')) {
+    for (const TextLine& line : lines) add(line.number, [&] { return parse_run(line.text); });
+  } else {
+    formats::for_each_flashinfer_row(text,
+                                     [&](int64_t line, const std::function<Document()>& cells) {
+                                       add(line, [&] { return run_of(cells()); });
+                                     });
+  }
+  std::erase_if(runs, [](const Run& run) { return run.backend.empty(); });
+  if (runs.empty()) {
+    throw InputError(path +
+                     " holds no results: expected the lines of `bench --json`, or a CSV file");
+  }
+  return runs;
+}
+
+}  // namespace warpmark

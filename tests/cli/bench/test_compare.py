@@ -1,0 +1,127 @@
+import copy
+import json
+import re
+
+import pytest
+
+FLASHINFER_HEADER = (
+    "routine,median_time,std_time,tflops,tb_per_sec,backend,batch_size,hidden_size,input_dtype,"
+    "no_cuda_graph,use_cupti,case_tag\r\n"
+)
+
+
+@pytest.fixture
+def result_file(space, bench):
+    """Writes a result file that has these medians, each known to within `spread` of itself."""
+    (template,) = bench("-R", "rmsnorm", "--batch_size", "1", "--hidden_size", "8").runs
+    template["protocol"] |= {"timer": "cupti", "cache": "read", "launch": "graph"}
+
+    def write(name, medians, spread=0.004, **changes):
+        runs = []
+        for rows, median in enumerate(medians, 1):
+            run = copy.deepcopy(template) | changes
+            run["axes"]["batch_size"] = rows
+            run |= {"median_us": median, "samples_us": [median] * 21}
+            if median is None:
+                run["status"] = "wrong_values"
+            else:
+                run["median_low_us"], run["median_high_us"] = (
+                    median * (1 - spread),
+                    median * (1 + spread),
+                )
+            runs.append(run)
+        return space.write(name, runs)
+
+    return write
+
+
+def verdicts(space, *arguments, status=0):
+    lines = space.run("compare", *arguments, "--json", status=status).stdout.splitlines()
+    return [json.loads(line)["verdict"] for line in lines]
+
+
+def test_one_build_twice_is_no_regression_and_a_slower_one_is(space, sleeper):
+    for name, milliseconds in [("old", 20), ("again", 20), ("slow", 40)]:
+        run = ["bench", "-R", "empty", "--kernel", sleeper, "--device=cpu", "-n", "15", "-d", "0"]
+        measured = space.run(*run, "--json", env={"SLEEP_MS": str(milliseconds)}).stdout
+        space.write(name, measured.splitlines()[1])
+    assert "No regression" in space.run("compare", "old", "again").stdout
+    assert verdicts(space, "old", "slow", status=1) == ["slower"]
+    assert verdicts(space, "slow", "old") == ["faster"]
+
+    recorded = [run["id"] for run in space.table("benchmark_runs")[1::2]]
+    assert verdicts(space, recorded[0], recorded[2], status=1) == ["slower"]
+
+
+def test_every_verdict(space, result_file):
+    old = result_file("old.jsonl", [10, 10, 10, 10, 10, None, 10])
+    new = result_file("new.jsonl", [10.02, 10.3, 9.7, 10.15, None, 10])
+    expected = ["same", "slower", "faster", "undecided", "broken", "fixed", "only old"]
+    assert verdicts(space, old, new, status=1) == expected
+
+
+def test_noise_drift_and_many_cases_each_widen_the_interval(space, result_file):
+    old, new = result_file("old.jsonl", [10]), result_file("new.jsonl", [10.2])
+    assert verdicts(space, old, new, status=1) == ["slower"]
+    assert verdicts(space, old, new, "--drift", "1") != ["slower"]
+    assert verdicts(space, old, result_file("noisy.jsonl", [10.2], spread=0.05)) == ["undecided"]
+    many = [result_file(f"{first}.jsonl", [first] + [10] * 199) for first in (10, 10.2)]
+    assert verdicts(space, *many)[0] == "undecided"
+
+
+def test_unlike_runs_are_refused_by_name(space, result_file):
+    other = {"timer": "events", "cache": "warm", "launch": "graph", "dependent_launch": False}
+    old, new = result_file("old.jsonl", [10]), result_file("new.jsonl", [10], protocol=other)
+    assert "timer cupti against events; cache read against warm" in space.refusal(
+        "compare", old, new
+    )
+    elsewhere = result_file("elsewhere.jsonl", [10], routine="gemma_rmsnorm")
+    assert "no case and backend in common" in space.refusal("compare", old, elsewhere)
+
+
+def test_flashinfers_csv_meets_our_lines_under_its_own_cache_state(space, result_file):
+    row = "rmsnorm,0.02,0.0001,1,1,cuda,1,8,torch.bfloat16,False,True,None\r\n"
+    theirs = space.write("theirs.csv", "\ufeff" + FLASHINFER_HEADER + row)
+    assert "cache write against read" in space.refusal(
+        "compare", theirs, result_file("a.jsonl", [10])
+    )
+    same = {"timer": "cupti", "cache": "write", "launch": "graph", "dependent_launch": False}
+    assert verdicts(space, theirs, result_file("b.jsonl", [10], protocol=same)) == ["faster"]
+
+
+def test_our_csv_reads_like_our_lines(space, bench):
+    sweep = ["-R", "rmsnorm", "--batch_size", "1,2", "--hidden_size", "8", "-n", "9"]
+    space.write("out.jsonl", bench(*sweep, "--output_path", "out.csv").stdout)
+    for line in space.run("compare", "out.csv", "out.jsonl", "--json").stdout.splitlines():
+        assert json.loads(line)["old_us"] == pytest.approx(json.loads(line)["new_us"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "holds no results"),
+        ('{"routine": "rmsnorm"}', "bad:1: not a line of `bench --json`"),
+        ("{" * 10**5, "bad:1: not valid JSON"),
+        (FLASHINFER_HEADER + "rmsnorm,0,0,1,1,cuda,1,8,,False,True,", "bad:2: the median must be"),
+    ],
+    ids=["empty", "partial", "deep", "zero"],
+)
+def test_a_bad_file_is_refused(space, result_file, content, message):
+    assert message in space.refusal(
+        "compare", space.write("bad", content), result_file("new.jsonl", [1])
+    )
+
+
+def test_names_stay_text_in_markdown_and_reports(space, result_file):
+    old = result_file("old.jsonl", [10, 20], backend="<b>|x")
+    new = result_file("new.jsonl", [10, 30], backend="<b>|x")
+    lines = space.run("compare", old, new, "--markdown", status=1).stdout.splitlines()
+    assert lines[0] == "**A regression: 1 same, 1 slower.**"
+    assert r"| \<b\>\|x | 20.00 | 30.00 | +50.0% |" in lines[4]
+
+    space.run("report", new, "-o", "report.html", "--title", "<i>")
+    page = (space.folder / "report.html").read_text()
+    assert "<svg" in page
+    assert "<td>30.00</td>" in page
+    assert not re.search(r"<b>|<i>|<script|<link|src=|url\(", page)
+    assert "is an input" in space.refusal("report", new, "-o", new)
