@@ -1,0 +1,242 @@
+#!/usr/bin/env python3
+"""Rewrites docs/performance.md and its charts from results/ and suites/targets.toml."""
+
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from html import escape
+from math import log10
+from pathlib import Path
+from typing import Any
+
+import tomllib
+
+ROOT = Path(__file__).resolve().parents[1]
+CARD = "h100"
+OURS = "warpmark"
+
+Run = dict[str, Any]
+Groups = dict[tuple[str, str], list[Run]]
+
+
+def read_runs(kind: str) -> list[Run]:
+    path = ROOT / "results" / f"{CARD}-{kind}.jsonl"
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def by_suite(runs: Iterable[Run]) -> Groups:
+    groups: Groups = defaultdict(list)
+    for run in runs:
+        groups[run["suite"], run["routine"]].append(run)
+    return groups
+
+
+def mean(runs: Sequence[Run], key: str = "median_us") -> float:
+    failed = [run for run in runs if run["status"] != "passed"]
+    if failed:
+        raise SystemExit(
+            f"{failed[0]['suite']}: a case is {failed[0]['status']}, so there is no mean"
+        )
+    return statistics.geometric_mean(run[key] for run in runs)
+
+
+def micros(value: float) -> str:
+    return f"{value:.2f}" if value < 20 else f"{value:.1f}" if value < 200 else f"{value:.0f}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def suite_name(suite: str, routine: str) -> str:
+    return f"`{suite}`" + (", in place" if routine == "fused_add_rmsnorm" else "")
+
+
+def headline(suites: Groups, targets: Sequence[dict[str, Any]]) -> str:
+    rows = []
+    for target in targets:
+        runs = suites[target["suite"], target["routine"]]
+        ours = mean(runs)
+        reached = (
+            "goal" if ours <= target["goal"] else "bar" if ours <= target["bar"] else "neither"
+        )
+        rows.append(
+            [
+                suite_name(target["suite"], target["routine"]),
+                len(runs),
+                f"**{micros(ours)}**",
+                f"{mean(runs, 'floor_us') / ours:.0%}",
+                f"{target['peer_us']} ({target['peer']})",
+                f"{target['peer_us'] / ours:.2f}×",
+                f"{target['bar']} / {target['goal']}",
+                reached,
+            ]
+        )
+    header = [
+        "Suite",
+        "Cases",
+        "Ours",
+        "Roofline",
+        "Best peer",
+        "Speed-up",
+        "Bar / goal",
+        "Reached",
+    ]
+    return table(header, rows)
+
+
+def against_copies(suites: Groups, yardsticks: Sequence[Run]) -> str:
+    rows = []
+    for (suite, routine), runs in suites.items():
+        outputs = 2 if routine == "fused_add_rmsnorm" else 1
+        copies = [
+            r for r in yardsticks if (r["suite"], r["axes"].get("outputs")) == (suite, outputs)
+        ]
+        if copies:
+            ours, copy = mean(runs), mean(copies)
+            rows.append(
+                [suite_name(suite, routine), micros(ours), micros(copy), f"{ours / copy:.2f}×"]
+            )
+    return table(["Suite", "Ours", "Copy", "Ratio"], rows)
+
+
+def timer_table(yardsticks: Sequence[Run]) -> str:
+    rows: dict[str, list[str]] = defaultdict(list)
+    for run in yardsticks:
+        if run["suite"] == "timer_calibration":
+            size = run["axes"].get("bytes")
+            name = f"Read {size / 1e6:.3g} MB" if size else "Empty kernel"
+            rows[name].append(f"{run['median_us']:.2f}")
+    header = ["Work", "Warm L2", "Cleared by reading", "Cleared by writing", "CUDA events"]
+    return table(header, ([name, *times] for name, times in rows.items()))
+
+
+def case_label(run: Run, runs: Sequence[Run]) -> str:
+    parts = []
+    for name, value in run["axes"].items():
+        if any(other["axes"].get(name) != value for other in runs):
+            is_list = isinstance(value, list)
+            parts.append(
+                f"{name}: {len(value)}, {sum(value)} in all" if is_list else f"{name}={value}"
+            )
+    return "; ".join(parts)
+
+
+def case_tables(suites: Groups, names: Sequence[str]) -> str:
+    sections = []
+    for (suite, _), runs in suites.items():
+        if suite in names:
+            rows = (
+                [
+                    case_label(run, runs),
+                    micros(run["median_us"]),
+                    f"{run['tb_per_second']:.2f}",
+                    f"{run['tflops']:.0f}",
+                    f"{run['floor_us'] / run['median_us']:.0%}",
+                ]
+                for run in runs
+            )
+            sections.append(
+                f"### `{suite}`\n\n" + table(["Case", "µs", "TB/s", "TFLOP/s", "Roofline"], rows)
+            )
+    return "\n\n".join(sections)
+
+
+def chart(title: str, points: Sequence[tuple[float, float]]) -> str:
+    """A dot for each case: our time against the speed-up over its fastest peer."""
+    low, high = int(log10(min(points)[0]) // 1), int(log10(max(points)[0]) // 1) + 1
+    top = int(max(speed_up for _, speed_up in points)) + 1
+
+    def x(time_us: float) -> float:
+        return round(50 + 560 * (log10(time_us) - low) / (high - low), 1)
+
+    def y(speed_up: float) -> float:
+        return round(200 - 165 * speed_up / top, 1)
+
+    marks = [f'<text x="50" y="20" font-weight="600">{escape(title)}</text>']
+    for tick in range(top + 1):
+        stroke = "#555" if tick == 1 else "#ddd"
+        marks.append(f'<path d="M50 {y(tick)}h560" stroke="{stroke}"/>')
+        marks.append(f'<text x="42" y="{y(tick) + 4}" text-anchor="end">{tick}×</text>')
+    for power in range(low, high + 1):
+        marks.append(
+            f'<text x="{x(10**power)}" y="218" text-anchor="middle">{10**power:g} µs</text>'
+        )
+    for time_us, speed_up in points:
+        fill = "#096f61" if speed_up >= 1 else "#ad2420"
+        marks.append(
+            f'<circle cx="{x(time_us)}" cy="{y(speed_up)}" r="4" fill="{fill}" opacity=".8"/>'
+        )
+    return (
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 650 230" width="650" '
+        'font-family="sans-serif" font-size="12">\n<rect width="650" height="230" fill="#fff"/>\n'
+        + "\n".join(marks)
+        + "\n</svg>\n"
+    )
+
+
+def side_by_side(peers: Sequence[Run]) -> str:
+    rows, pictures = [], []
+    for (suite, routine), runs in by_suite(peers).items():
+        cases: list[dict[str, Run]] = []
+        for run in runs:
+            if run["backend"] == OURS:
+                cases.append({})
+            cases[-1][run["backend"]] = run
+        ours = [case[OURS] for case in cases]
+        for name in dict.fromkeys(run["backend"] for run in runs if run["backend"] != OURS):
+            timed = [case for case in cases if case[name]["status"] == "passed"]
+            row = [suite_name(suite, routine), name, "", f"{len(timed)} of {len(cases)}"]
+            if timed:
+                row[2] = timed[0][name]["backend_version"]
+                own, theirs = (
+                    mean([case[OURS] for case in timed]),
+                    mean([case[name] for case in timed]),
+                )
+                least = min(case[name]["median_us"] / case[OURS]["median_us"] for case in timed)
+                row += [micros(own), micros(theirs), f"{theirs / own:.2f}×", f"{least:.2f}×"]
+            rows.append(row)
+        points = []
+        for case, own_run in zip(cases, ours, strict=True):
+            rivals = [
+                run["median_us"] for run in case.values() if run is not own_run and run["median_us"]
+            ]
+            if rivals:
+                points.append((own_run["median_us"], min(rivals) / own_run["median_us"]))
+        if points:
+            path = f"images/{routine}-{suite}.svg"
+            title = suite_name(suite, routine).replace("`", "")
+            (ROOT / "docs" / path).write_text(chart(title, points))
+            pictures.append(f"![Speed-up on each case of {title}]({path})")
+    header = ["Suite", "Peer", "Version", "Passed", "Ours", "Peer", "Speed-up", "Worst case"]
+    return "\n\n".join([table(header, rows), *pictures])
+
+
+def main() -> None:
+    targets = tomllib.loads((ROOT / "suites" / "targets.toml").read_text())
+    runs, yardsticks = read_runs("suites"), read_runs("yardsticks")
+    suites = by_suite(runs)
+    commands = (ROOT / "results" / f"{CARD}-commands.txt").read_text().splitlines()
+    page = (
+        (ROOT / "docs" / "performance.md.in")
+        .read_text()
+        .format(
+            **runs[0]["environment"],
+            headline=headline(suites, targets["target"]),
+            side_by_side=side_by_side(read_runs("peers")),
+            copies=against_copies(suites, yardsticks),
+            cases=case_tables(suites, targets["shown_by_case"]),
+            timer=timer_table(yardsticks),
+            commands=table(
+                ["Seconds", "`warpmark bench` with"],
+                ([line.split()[0], f"`{line.split(maxsplit=1)[1]}`"] for line in commands),
+            ),
+        )
+    )
+    (ROOT / "docs" / "performance.md").write_text(page)
+
+
+if __name__ == "__main__":
+    main()
