@@ -28,6 +28,7 @@ test: build-tests
 	build/warpmark_tests --gtest_brief=1
 	$(if $(filter ON,$(CUDA)),build/warpmark_gpu_tests --gtest_brief=1,@echo "GPU tests: skipped, built without CUDA")
 	pytest -q tests/cli tests/web
+	scripts/test-python
 
 gpu-bundle: build-tests
 	scripts/gpu-bundle build/gpu-bundle
