@@ -64,7 +64,7 @@ struct QuantizeBlock {
   RowSelection rows;
 
   WARPMARK_HOST_DEVICE void operator()(int64_t item) const {
-    const int64_t row_blocks = source.width() / kNvfp4BlockSize;
+    const int64_t row_blocks = source.shape[3] / kNvfp4BlockSize;
     const int64_t row = item / row_blocks;
     if (!rows.contains(row)) return;
     const int64_t first = item % row_blocks * kNvfp4BlockSize;
