@@ -8,6 +8,7 @@ torch = pytest.importorskip("torch")
 
 NORMS = [name for name in dir(warpmark) if "rmsnorm" in name]
 MLA = "--num_heads 3 --kv_lens 37,0,5"
+NVFP4 = "-R nvfp4_attention --batch_size 2 --seq_len 128 --num_qo_heads 6 --num_kv_heads 2"
 CASES = [
     *(f"-R {name} --batch_size 7 --hidden_size 328 --row_padding 8" for name in NORMS),
     "-R rmsnorm --batch_size 3 --num_heads 5 --hidden_size 128 --input_dtype float16",
@@ -20,6 +21,9 @@ CASES = [
     f"-R mla_prefill {MLA} --q_lens 20,2,9 --page_size 4",
     f"-R mla_prefill {MLA} --q_lens 20,0,9 --page_size 4 --page_table lengths --mask full",
     "-R BatchMLAPagedAttentionWrapper --batch_size 2 --s_kv 40 --num_qo_heads 4 --page_size 16",
+    *(f"{NVFP4} --mask {mask}" for mask in ("causal", "padding", "masked_rows", "random")),
+    f"{NVFP4} --mask masked_rows --hidden_value=-inf",
+    f"{NVFP4} --zero_input key",
 ]
 CASE = ("--routine", "add_rmsnorm", "--batch_size", 4, "--hidden_size", 256)
 RIGHT = """

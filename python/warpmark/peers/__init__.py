@@ -52,10 +52,10 @@ def plain(function: Callable[..., object]) -> Peer:
     return lambda arguments: partial(function, **_bind(function, arguments))
 
 
-def compile_afresh(function: Callable[..., object]) -> Any:
+def compile_afresh(function: Callable[..., object], options: dict[str, Any] | None = None) -> Any:
     """Specialised to the case's shapes, which is torch.compile at its fastest."""
     torch.compiler.reset()
-    return torch.compile(function, fullgraph=True, dynamic=False)
+    return torch.compile(function, fullgraph=True, dynamic=False, options=options)
 
 
 def torch_peers(function: Callable[..., object]) -> dict[str, Peer]:
