@@ -1,8 +1,8 @@
 // The third kernel: scores, softmax, the probability matrix and the output.
 //
-// Bound: about 29 instructions and three products for each score that the mask leaves. Under a
-// causal mask, writing the probabilities is close behind (docs/nvfp4-attention.md).
-// Tiles: 64 tokens by 64 keys. Scores are computed twice, which is cheaper than keeping them.
+// Bound: about 29 instructions and three products for each score that the mask leaves, and under a
+// causal mask equally the writing of the probabilities (docs/nvfp4-attention.md).
+// Tiles: 64 tokens by 64 keys. Scores are computed twice, as shared memory cannot keep them.
 // Roles, in one persistent block an SM:
 //   warps 0-11    three math warpgroups of 160 registers. In the output pass they have none to
 //                 spare for overlapping their own products, and fill each other's gaps
