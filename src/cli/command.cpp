@@ -26,7 +26,7 @@ std::string with_underscores(std::string name) {
 // CLI11 has neither of argparse's habits that FlashInfer's users rely on, so names are spelt out
 // for it first.
 std::string full_name(const Usage& usage, const std::string& typed) {
-  const std::string wanted = with_underscores(typed);
+  std::string wanted = with_underscores(typed);
   std::vector<std::string> matches;
   for (const Flag& flag : usage.flags) {
     const std::string name = with_underscores(flag.name);
