@@ -56,7 +56,7 @@ class Parameter:
 
 
 LAUNCH_OPTIONS = [
-    Parameter("enable_pdl", "bool", "False", "Start while the previous kernel drains."),
+    Parameter("enable_pdl", "bool", "True", "Start while the previous kernel drains."),
     Parameter("batch_invariant", "bool", "False", "A row's bits do not depend on its neighbours."),
 ]
 

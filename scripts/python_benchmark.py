@@ -63,6 +63,7 @@ def print_all_host_times(layers: dict[str, Any]) -> None:
     weight = torch.ones_like(x[0])
     rows = torch.randn(16, 16, 512, dtype=torch.bfloat16, device="cuda")
     lse = torch.randn(16, 16, device="cuda")
+    print_host_times("the floor", {"an empty kernel from PyTorch": partial(torch.cuda._sleep, 0)})
     libraries = (warpmark, warpmark.flashinfer, flashinfer)
     for title, name, arguments, keywords in (
         ("rmsnorm with out=", "rmsnorm", (x, weight), {"out": out}),
