@@ -1,7 +1,7 @@
 """The RMSNorm family in PyTorch, cuDNN and FlashInfer."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -91,6 +91,13 @@ def flashinfer_cute_dsl(routine: str, given: Arguments) -> Call:
     return flashinfer_auto(routine, given)
 
 
+@cache
+def cudnn_handle() -> object:
+    import cudnn
+
+    return cudnn.create_handle()
+
+
 def cudnn_rmsnorm(given: Arguments) -> Call:
     import cudnn
 
@@ -100,7 +107,7 @@ def cudnn_rmsnorm(given: Arguments) -> Call:
         each.view(-1, given.x.shape[-1], 1, 1) for each in (given.x, given.weight, given.out)
     )
     eps = torch.full((1, 1, 1, 1), given.eps)
-    handle = cudnn.create_handle()
+    handle = cudnn_handle()
     cudnn.set_stream(handle, torch.cuda.current_stream().cuda_stream)
     fp32 = cudnn.data_type.FLOAT
     graph = cudnn.pygraph(intermediate_data_type=fp32, compute_data_type=fp32, handle=handle)
