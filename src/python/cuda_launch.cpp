@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "core/cuda_check.hpp"
 #include "python/launch.hpp"
