@@ -73,6 +73,12 @@ def test_every_reference_agrees_with_pytorch(bench, space):
         assert {run["protocol"]["launch"] for run in peers} == {"graph"}
 
 
+def test_no_call_is_left_out_of_the_cases():
+    from warpmark import _calls
+
+    assert set(_calls.__all__) <= {case.split()[1] for case in CASES}
+
+
 def test_users_kernels_get_their_verdicts(bench, space, root):
     files = [space.write(f"{name}.py", RIGHT + kernel[0]) for name, kernel in KERNELS.items()]
     runs = bench(
