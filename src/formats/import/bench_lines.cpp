@@ -194,7 +194,7 @@ std::string add_implementation(Session& session, const Manifest& operation, cons
 Manifest protocol_of(const Document& protocol) {
   std::vector<std::string> settings;
   for (const auto& [name, value] : members_of(protocol)) {
-    if (value != false && value != "")
+    if (value != false && !to_plain_text(value).empty())
       settings.push_back(value == true ? name : name + "=" + to_plain_text(value));
   }
   std::sort(settings.begin(), settings.end());

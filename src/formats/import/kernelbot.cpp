@@ -40,8 +40,9 @@ double score_of(const Document& row) {
 std::set<const Document*> leaders_among(const std::vector<Document>& rows, std::int64_t top) {
   std::vector<const Document*> by_time;
   for (const Document& row : rows) by_time.push_back(&row);
-  std::stable_sort(by_time.begin(), by_time.end(), [](const Document* a, const Document* b) {
-    return text_at(*a, "submission_time") < text_at(*b, "submission_time");
+  std::sort(by_time.begin(), by_time.end(), [](const Document* a, const Document* b) {
+    return std::tie(text_at(*a, "submission_time"), a) <
+           std::tie(text_at(*b, "submission_time"), b);
   });
   std::map<std::string, std::vector<const Document*>> steps;
   for (const Document* row : by_time) {

@@ -98,8 +98,8 @@ void SolLeaderboardReader::read_submissions(const Document& data) {
       session_.pass_over("the submission is unfinished, incorrect or disqualified");
     }
   }
-  std::stable_sort(entries.begin(), entries.end(), [](const Document* a, const Document* b) {
-    return number_at(*a, "sol_score") > number_at(*b, "sol_score");
+  std::sort(entries.begin(), entries.end(), [](const Document* a, const Document* b) {
+    return std::pair(number_at(*b, "sol_score"), a) < std::pair(number_at(*a, "sol_score"), b);
   });
   std::map<std::string, std::int64_t> taken;
   for (const Document* submission : entries) {

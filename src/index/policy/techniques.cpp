@@ -121,7 +121,8 @@ std::string evidence_at(std::string_view source, std::size_t position) {
   const std::size_t start = source.substr(0, position).rfind('\n') + 1;
   const std::string_view line = trimmed(source.substr(start, source.find('\n', position) - start));
   if (character_count(line) <= 200) return std::string(line);
-  const std::size_t hit = character_count({line.data(), source.data() + position});
+  const std::size_t hit =
+      character_count(line.substr(0, position - (line.begin() - source.begin())));
   return first_characters(line.substr(first_characters(line, hit > 60 ? hit - 60 : 0).size()), 180);
 }
 

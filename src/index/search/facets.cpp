@@ -1,5 +1,7 @@
 #include "index/search/facets.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
@@ -87,7 +89,7 @@ Document workload_mismatches(const Query& query, std::string_view facets,
   }
   for (const auto& [axis, value] : query.axes) {
     const std::string requested = std::to_string(value);
-    if (!has_facet(facets, axis + "=" + requested))
+    if (!has_facet(facets, fmt::format("{}={}", axis, value)))
       differ(axis, requested, values_after(facets, axis + "="));
   }
   for (const std::string& dtype : query.dtypes) {

@@ -18,8 +18,9 @@ constexpr std::string_view kImplementationFilter = R"(
   CASE ?4 WHEN '' THEN true WHEN 'permissive' THEN i.license_permissive
           WHEN 'unknown' THEN i.license_concluded IS NULL ELSE lower(i.license_concluded) = ?4 END
   AND coalesce(i.source_available = ?5, true) AND coalesce((i.install_kind NOT NULL) = ?6, true)
-  AND (?7 = '[]' OR NOT EXISTS (SELECT 1 FROM json_each(?7) wanted WHERE NOT EXISTS (
-    SELECT 1 FROM techniques WHERE artifact = i.source_digest AND trait = wanted.value)))
+  AND (?7 = '[]' OR json_array_length(?7) = (
+    SELECT count(*) FROM techniques
+    WHERE artifact = i.source_digest AND instr(?7, json_quote(trait))))
   AND coalesce((i.language = ?8) = ?9, true))";
 
 constexpr std::string_view kUnmeasuredColumns = R"(
@@ -68,10 +69,11 @@ std::vector<Candidate> order_cohorts(const std::vector<MeasuredCohort>& cohorts,
     candidates.push_back({&cohort, std::move(mismatches), environment.empty()});
   }
   const auto order = [&](const Candidate& candidate) {
-    return std::pair(candidate.cohort->comparison_key != pinned, candidate.mismatches.size());
+    return std::tuple(candidate.cohort->comparison_key != pinned, candidate.mismatches.size(),
+                      candidate.cohort);
   };
-  std::stable_sort(candidates.begin(), candidates.end(),
-                   [&](const auto& a, const auto& b) { return order(a) < order(b); });
+  std::sort(candidates.begin(), candidates.end(),
+            [&](const auto& a, const auto& b) { return order(a) < order(b); });
   return candidates;
 }
 
@@ -278,23 +280,23 @@ Document search(Index& index, std::string_view query_text, const SearchOptions& 
   const bool browses = !choice.chosen && others.empty() && query.words.empty() &&
                        query.family.empty() && query.model.empty();
   const char* mode = browses ? "browse" : others.empty() ? "none" : "chooser";
-  Document reply = object_of(
-      {{"query", query_text},
-       {"interpretation",
-        object_of({{"text", to_text(query)}, {"problems", std::move(listed_problems)}})},
-       {"mode", mode},
-       {"operation", nullptr},
-       {"policyVersion", kRankingPolicy},
-       {"cohort", nullptr},
-       {"cohortOptions", array_of({})},
-       {"bestVerified", nullptr},
-       {"bestDeployable", nullptr},
-       {"matches", browses ? field(list_operations(index, "", "", {.limit = limit}), "operations")
-                           : std::move(others)},
-       {"nearest", nullptr},
-       {"sources", array_of({})},
-       {"generatedAt", instant_now()},
-       {"illustrative", false}});
+  if (browses) others = field(list_operations(index, "", "", {.limit = limit}), "operations");
+  Document reply =
+      object_of({{"query", query_text},
+                 {"interpretation",
+                  object_of({{"text", to_text(query)}, {"problems", std::move(listed_problems)}})},
+                 {"mode", mode},
+                 {"operation", nullptr},
+                 {"policyVersion", kRankingPolicy},
+                 {"cohort", nullptr},
+                 {"cohortOptions", array_of({})},
+                 {"bestVerified", nullptr},
+                 {"bestDeployable", nullptr},
+                 {"matches", std::move(others)},
+                 {"nearest", nullptr},
+                 {"sources", array_of({})},
+                 {"generatedAt", instant_now()},
+                 {"illustrative", false}});
   Groups groups(index, query, limit);
   if (choice.chosen) answer(index, reply, groups, query, *choice.chosen, options.cohort);
   put(reply, {{"groups", std::move(groups.rows)}, {"overflow", std::move(groups.overflow)}});

@@ -22,57 +22,75 @@ Lines lines_of(std::string_view text) {
   return lines;
 }
 
-// Myers's greedy algorithm, stopped once there are more changes than can be shown; the script then
-// covers the start of both files. reach[d][i] is how many lines of `before` can be consumed by d
-// edits of which i are deletions, or -1.
-std::vector<Edit> edit_script(const Lines& before, const Lines& after) {
-  const auto old_size = std::ssize(before);
-  const auto new_size = std::ssize(after);
-  std::vector<std::vector<std::ptrdiff_t>> reach;
-  const auto by_deletion = [&](std::ptrdiff_t d, std::ptrdiff_t i) -> std::ptrdiff_t {
-    return i > 0 && reach[d - 1][i - 1] >= 0 && reach[d - 1][i - 1] < old_size
-               ? reach[d - 1][i - 1] + 1
-               : -1;
-  };
-  const auto by_addition = [&](std::ptrdiff_t d, std::ptrdiff_t i) -> std::ptrdiff_t {
-    return i < d && reach[d - 1][i] + d - 2 * i <= new_size ? reach[d - 1][i] : -1;
-  };
-  std::ptrdiff_t d = 0;
-  std::ptrdiff_t best = 0;
-  for (;; ++d) {
-    reach.emplace_back(d + 1);
-    std::ptrdiff_t furthest = -1;
-    for (std::ptrdiff_t i = 0; i <= d; ++i) {
-      std::ptrdiff_t x = d == 0 ? 0 : std::max(by_deletion(d, i), by_addition(d, i));
-      std::ptrdiff_t y = x + d - 2 * i;
-      for (; x >= 0 && x < old_size && y < new_size && before[x] == after[y]; ++y) ++x;
-      reach[d][i] = x;
-      if (x >= 0 && x + y > furthest) std::tie(furthest, best) = std::pair(x + y, i);
+// Myers's greedy algorithm. It stops once there are more changes than can be shown, and the script
+// then covers the start of both files.
+class EditSearch {
+ public:
+  EditSearch(Lines before, Lines after) : before_(std::move(before)), after_(std::move(after)) {
+    while (!allow_one_more_edit() && reach_.size() <= kMaxDiffLines + 1) {
     }
-    if (furthest == old_size + new_size || d > static_cast<std::ptrdiff_t>(kMaxDiffLines)) break;
   }
 
-  std::vector<Edit> edits;
-  for (std::ptrdiff_t i = best; d >= 0; --d) {
-    const std::ptrdiff_t start = d == 0 ? 0 : std::max(by_deletion(d, i), by_addition(d, i));
-    for (std::ptrdiff_t x = reach[d][i]; x > start; --x) edits.push_back({"ctx", before[x - 1]});
-    if (d == 0) break;
-    if (start == by_addition(d, i)) {
-      edits.push_back({"add", after[start + d - 2 * i - 1]});
-    } else {
-      edits.push_back({"del", before[start - 1]});
-      --i;
+  [[nodiscard]] std::vector<Edit> script() const {
+    std::vector<Edit> edits;
+    for (Count d = std::ssize(reach_) - 1, i = best_deletions_; d >= 0; --d) {
+      const Count start = start_of(d, i);
+      for (Count x = reach_[d][i]; x > start; --x) edits.push_back({"ctx", before_[x - 1]});
+      if (d == 0) break;
+      if (start == by_addition(d, i)) {
+        edits.push_back({"add", after_[start + d - 2 * i - 1]});
+      } else {
+        edits.push_back({"del", before_[start - 1]});
+        --i;
+      }
     }
+    std::reverse(edits.begin(), edits.end());
+    return edits;
   }
-  std::reverse(edits.begin(), edits.end());
-  return edits;
-}
+
+ private:
+  using Count = std::ptrdiff_t;
+
+  [[nodiscard]] Count by_deletion(Count d, Count i) const {
+    const Count from = i > 0 ? reach_[d - 1][i - 1] : -1;
+    return from >= 0 && from < std::ssize(before_) ? from + 1 : -1;
+  }
+  [[nodiscard]] Count by_addition(Count d, Count i) const {
+    return i < d && reach_[d - 1][i] + d - 2 * i <= std::ssize(after_) ? reach_[d - 1][i] : -1;
+  }
+  [[nodiscard]] Count start_of(Count d, Count i) const {
+    return d == 0 ? 0 : std::max(by_deletion(d, i), by_addition(d, i));
+  }
+
+  // Returns whether that reaches the end of both files.
+  bool allow_one_more_edit() {
+    const Count d = std::ssize(reach_);
+    reach_.emplace_back(d + 1);
+    Count furthest = -1;
+    for (Count i = 0; i <= d; ++i) {
+      Count x = start_of(d, i);
+      Count y = x + d - 2 * i;
+      for (; x >= 0 && x < std::ssize(before_) && y < std::ssize(after_) && before_[x] == after_[y];
+           ++y)
+        ++x;
+      reach_[d][i] = x;
+      if (x >= 0 && x + y > furthest) std::tie(furthest, best_deletions_) = std::pair(x + y, i);
+    }
+    return furthest == std::ssize(before_) + std::ssize(after_);
+  }
+
+  Lines before_;
+  Lines after_;
+  // [d][i] is how many lines of `before_` d edits can cover when i of them are deletions, or -1.
+  std::vector<std::vector<Count>> reach_;
+  Count best_deletions_ = 0;
+};
 
 }  // namespace
 
 Document line_diff(std::string_view before, std::string_view after) {
   constexpr std::ptrdiff_t kContext = 3;
-  const std::vector<Edit> edits = edit_script(lines_of(before), lines_of(after));
+  const std::vector<Edit> edits = EditSearch(lines_of(before), lines_of(after)).script();
   Document lines = array_of({});
   bool skipped = false;
   for (auto edit = edits.begin(); edit != edits.end(); ++edit) {

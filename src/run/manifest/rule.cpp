@@ -228,10 +228,10 @@ const Rule* Rules::text(double max_length) {
 }
 
 const Rule* Rules::matching(const char* pattern, std::string_view meaning, double max_length) {
-  return add({.type = Type::kText,
-              .maximum = max_length,
-              .pattern = std::make_unique<RE2>(pattern),
-              .meaning = std::string(meaning)});
+  const Rule* rule =
+      add({.type = Type::kText, .maximum = max_length, .meaning = std::string(meaning)});
+  rules_.back()->pattern = std::make_unique<RE2>(pattern);
+  return rule;
 }
 
 const Rule* Rules::one_of(const char* choices) {
