@@ -78,7 +78,7 @@ int search_command(Arguments arguments) {
     const bool is_filter = word.find_first_of(":=") < word.find(' ');
     if (words.size() > 1 && is_filter && word.find('"') == std::string::npos &&
         word.find(' ') != std::string::npos)
-      word = '"' + word + '"';
+      word = fmt::format("\"{}\"", word);
   }
   const auto limit =
       flags.integer("limit", flags.has("json") || words.empty() ? index::kMaxRows : 10, 1);

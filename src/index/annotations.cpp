@@ -169,8 +169,9 @@ Verdict judge_rerun(Index& index, std::int64_t run, std::int64_t rerun) {
   const double change = bound(after, "value") / bound(before, "value") - 1;
   const bool overlap =
       bound(before, "low") <= bound(after, "high") && bound(after, "low") <= bound(before, "high");
-  return {overlap || std::abs(change) <= kRerunTolerance ? "reproduced" : "could_not_reproduce",
-          fmt::format("{} ({:+.1f}%)", figures, 100 * change)};
+  return {
+      overlap || std::abs(change) <= kRerunTolerance ? "reproduced" : "could_not_reproduce",
+      fmt::format("{} ({:+.1f}%{})", figures, 100 * change, overlap ? ", within the noise" : "")};
 }
 
 bool store_rerun(Index& index, std::int64_t run, std::int64_t rerun, const Verdict& verdict,

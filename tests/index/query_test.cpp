@@ -1,5 +1,6 @@
 #include "index/search/query.hpp"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
@@ -12,7 +13,7 @@ namespace {
 std::string understood(std::string_view text) {
   std::vector<QueryProblem> problems;
   std::string result = to_text(parse_query(text, problems));
-  for (const auto& [token, message] : problems) result += " | " + token + ": " + message;
+  for (const auto& [token, message] : problems) result += fmt::format(" | {}: {}", token, message);
   return result;
 }
 

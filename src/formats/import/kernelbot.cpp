@@ -39,6 +39,7 @@ double score_of(const Document& row) {
 // Each leading author's best, and for the first ten up to twelve of the steps that led to it.
 std::set<const Document*> leaders_among(const std::vector<Document>& rows, std::int64_t top) {
   std::vector<const Document*> by_time;
+  by_time.reserve(rows.size());
   for (const Document& row : rows) by_time.push_back(&row);
   std::sort(by_time.begin(), by_time.end(), [](const Document* a, const Document* b) {
     return std::tie(text_at(*a, "submission_time"), a) <
