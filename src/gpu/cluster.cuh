@@ -10,7 +10,7 @@
 namespace warpmark::gpu {
 
 // Every thread calls this once its CTA's barriers are set up, and wait_for_cluster_start() before
-// its first message. In between, the peers' start costs nothing. The wait empties L1.
+// its first message or its exit. In between, the peers' start costs nothing. The wait empties L1.
 __device__ __forceinline__ void announce_cluster_start() {
   cuda::ptx::fence_mbarrier_init(cuda::ptx::sem_release, cuda::ptx::scope_cluster);
   cuda::ptx::barrier_cluster_arrive(cuda::ptx::sem_relaxed);

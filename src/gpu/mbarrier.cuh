@@ -19,12 +19,6 @@ struct Mbarrier {
 
   __device__ __forceinline__ void arrive() { cuda::ptx::mbarrier_arrive(&state); }
 
-  // One arrival, after every lane of the warp has come this far.
-  __device__ __forceinline__ void arrive_for_warp() {
-    __syncwarp();
-    if (threadIdx.x % 32 == 0) arrive();
-  }
-
   // Arrives, and holds the phase open until bulk copies have delivered `bytes` more.
   __device__ __forceinline__ void arrive_expecting(uint32_t bytes) {
     cuda::ptx::mbarrier_arrive_expect_tx(cuda::ptx::sem_release, cuda::ptx::scope_cta,

@@ -52,8 +52,9 @@ struct Pipeline {
     filled[at.stage].wait(at.parity);
   }
 
-  // One arrival, for the calling warp.
-  __device__ __forceinline__ void release(Position at) { freed[at.stage].arrive_for_warp(); }
+  // Every thread that used the stage calls this. That costs no more than one arrival a warp, which
+  // compute-sanitizer's racecheck cannot follow.
+  __device__ __forceinline__ void release(Position at) { freed[at.stage].arrive(); }
 };
 
 }  // namespace warpmark::gpu

@@ -128,7 +128,7 @@ constexpr int kMessages = 100;
 __global__ void pass_through_ring(int* received) {
   __shared__ Pipeline<3> pipeline;
   __shared__ int stages[3][32];
-  pipeline.init(1, 2);
+  pipeline.init(32, 64);
   __syncthreads();
   RingPosition<3> at;
   int digest = 0;
@@ -136,7 +136,7 @@ __global__ void pass_through_ring(int* received) {
     if (threadIdx.x < 32) {
       pipeline.wait_until_free(at);
       stages[at.stage][threadIdx.x] = message;
-      pipeline.filled[at.stage].arrive_for_warp();
+      pipeline.filled[at.stage].arrive();
     } else {
       pipeline.wait_until_filled(at);
       __nanosleep(threadIdx.x < 64 ? 0 : 200);

@@ -2,6 +2,7 @@
 // Each function throws an InputError that names the argument.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 #include "gpu/attention/batch.hpp"

@@ -32,13 +32,14 @@ class Merger {
   template <int kBatch, class Load>
   __device__ __forceinline__ void add(int first, int end, Load load) {
     Piece pieces[kBatch];
-    float maximum = maximum_;
+    float maxima[2] = {maximum_, maximum_};  // two chains
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       pieces[i] = {{}, -INFINITY};
       if (first + i < end) pieces[i] = load(first + i);
-      maximum = fmaxf(maximum, pieces[i].lse);
+      maxima[i % 2] = fmaxf(maxima[i % 2], pieces[i].lse);
     }
+    const float maximum = fmaxf(maxima[0], maxima[1]);
     const float factor = rescale_factor(maximum_, maximum);
     maximum_ = maximum;
     sum_ *= factor;

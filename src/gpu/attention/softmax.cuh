@@ -1,4 +1,4 @@
-// Online softmax in base 2. Scores arrive multiplied by sm_scale * log2(e), and masked ones are
+// Online softmax in base 2. A scaled score includes sm_scale * log2(e), and a masked one is
 // -inf.
 #pragma once
 

@@ -95,7 +95,8 @@ class SplitSchedule {
   WARPMARK_HOST_DEVICE SplitSchedule(const Batch& batch, const SplitRule& rule, SplitSet set,
                                      int worker)
       : set_(set) {
-    if (set.empty()) return;
+    if (set.empty()) [[likely]]
+      return;
     int my_length = 0;
     WARPMARK_KEEP_LOOP
     for (int first = 0; first < batch.requests; first += Lanes::kCount) {

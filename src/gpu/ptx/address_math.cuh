@@ -23,6 +23,11 @@ __device__ __forceinline__ Word kept(Word value) {
   return __shfl_xor_sync(~0U, value, 0);
 }
 
+template <class T>
+__device__ __forceinline__ T* kept(T* pointer) {
+  return reinterpret_cast<T*>(kept(reinterpret_cast<uint64_t>(pointer)));
+}
+
 // Stops the compiler from moving a value's computation past this point, or hoisting its uses.
 __device__ __forceinline__ void compute_now(uint32_t& value) {
   asm volatile("" : "+r"(value));

@@ -6,11 +6,6 @@
 
 namespace warpmark::ptx {
 
-__device__ __forceinline__ void copy_async_16(uint32_t destination, const void* source) {
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(destination), "l"(source)
-               : "memory");
-}
-
 // Writes zeros, and reads nothing, unless `valid`.
 __device__ __forceinline__ void copy_async_16_or_zero(uint32_t destination, const void* source,
                                                       bool valid) {

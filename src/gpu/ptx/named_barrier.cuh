@@ -1,5 +1,4 @@
-// The CTA's 16 hardware barriers. Barrier 0 is __syncthreads(); `threads` is a multiple of 32 and
-// counts those that wait and those that only arrive.
+// The CTA's 16 hardware barriers. Barrier 0 is __syncthreads(); `threads` is a multiple of 32.
 #pragma once
 
 namespace warpmark::ptx {
@@ -8,8 +7,9 @@ __device__ __forceinline__ void barrier_sync(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-__device__ __forceinline__ void barrier_arrive(int barrier, int threads) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+// As barrier_sync(), for threads that come to the barrier from different places in the code.
+__device__ __forceinline__ void barrier_meet(int barrier, int threads) {
+  asm volatile("barrier.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
 }  // namespace warpmark::ptx

@@ -14,7 +14,7 @@ struct KernelTypes {
 
 int narrow_clusters_resident(const Card& card, int cluster_size);
 
-void launch_narrow(const Card& card, KernelTypes types, const Params& params,
+void launch_narrow(const Card& card, KernelTypes types, Team team, const Params& params,
                    const LaunchOptions& options);
 void launch_wide(const Card& card, KernelTypes types, const Params& params,
                  const LaunchOptions& options);

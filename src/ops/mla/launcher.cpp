@@ -107,13 +107,15 @@ void run_mla(const MlaInputs& inputs, const Tensor* qo_indptr, const AttentionSt
       mla::make_plan(shape_of(inputs, params.batch, launch), card, cluster_capacity(card));
   params.batch.causal = options.causal;
   params.batch.token_rows = gpu::FastDivisor(plan.token_rows);
-  params.cluster_size = gpu::FastDivisor(plan.cluster_size);
+  params.team_size = gpu::FastDivisor(plan.team_size);
   params.split = plan.split;
   params.block_heads = plan.block_heads;
-  params.guess = plan.guess;
   params.first_band = plan.first_band;
+  params.stagger_clocks = plan.stagger_clocks;
+  params.guess = gpu::make_guess(params.batch, plan.likely);
   if constexpr (kBuiltWithCuda) {
-    if (plan.kernel == mla::Kernel::kNarrow) return mla::launch_narrow(card, types, params, launch);
+    if (plan.kernel == mla::Kernel::kNarrow)
+      return mla::launch_narrow(card, types, plan.team, params, launch);
     mla::launch_wide(card, types, params, launch);
     if (plan.split.enabled) mla::launch_wide_merge(card, types.element, params, launch.stream);
   }

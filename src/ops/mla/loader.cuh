@@ -12,6 +12,7 @@
 #include "gpu/half_types.cuh"
 #include "gpu/pipeline.cuh"
 #include "gpu/ptx/async_copy.cuh"
+#include "gpu/ptx/named_barrier.cuh"
 #include "gpu/swizzled_tile.cuh"
 #include "ops/mla/params.hpp"
 #include "ops/mla/rows.cuh"
@@ -59,19 +60,24 @@ __device__ __forceinline__ void copy_queries(const Params& params, int first_row
   }
 }
 
-// One warp fetches the keys that params.guess names into L2, a key a lane.
+// A kernel's first act; see gpu::prefetch_batch().
 template <class Cache>
-__device__ __forceinline__ void prefetch_keys(const Params& params, int entry) {
-  const int key = threadIdx.x % 32;
-  const int page = key < params.guess.keys ? gpu::guess_page(params.batch, entry, key) : -1;
-  if (page < 0) return;
-  const int slot = params.batch.table.slot_of(key);
-  const std::byte* latent = params.cache_latent.row(page, slot);
+__device__ __forceinline__ void prefetch(const Params& params, uint32_t thread,
+                                         gpu::PrefetchSink& sink) {
+  gpu::prefetch_batch(params.batch.table, params.guess, thread, sink, [&](int page, int slot) {
+    const std::byte* latent = params.cache_latent.row(page, slot);
 #pragma unroll
-  for (int byte = 0; byte < kLatentWidth * sizeof(Cache); byte += gpu::kSlabRowBytes) {
-    ptx::prefetch_to_l2(latent + byte);
-  }
-  ptx::prefetch_to_l2(params.cache_rope.row(page, slot));
+    for (int byte = 0; byte < kLatentWidth * sizeof(Cache); byte += gpu::kSlabRowBytes)
+      ptx::prefetch_to_l2(latent + byte);
+    ptx::prefetch_to_l2(params.cache_rope.row(page, slot));
+  });
+}
+
+// Another warpgroup sets up the barriers while the loader finds its first item. Then both call
+// this.
+inline constexpr int kSetupBarrier = 15;
+__device__ __forceinline__ void meet_after_setup() {
+  ptx::barrier_meet(kSetupBarrier, 2 * kWarpgroupThreads);
 }
 
 template <class Tiling>
@@ -222,17 +228,15 @@ class KeyLoader {
 
   // Exact for the latent part, whose scale is applied to scores and outputs instead.
   __device__ __forceinline__ void widen_row(uint32_t address) const {
-    uint4 codes[kFp8Lines];
+    uint4 codes = ptx::load_shared_16(address);
 #pragma unroll
-    for (int line = 0; line < kFp8Lines; ++line)
-      codes[line] = ptx::load_shared_16(address + line * kFp8LineStride);
-    const uint32_t rope = address + kFp8Lines * kFp8LineStride;
-    store_widened(address, codes[0], 1.0F);
-    if (has_fp8_rope()) codes[0] = ptx::load_shared_16(rope);
-#pragma unroll
-    for (int line = 1; line < kFp8Lines; ++line)
-      store_widened(address + line * kFp8LineStride, codes[line], 1.0F);
-    if (has_fp8_rope()) store_widened(rope, codes[0], params_.rope_scale);
+    for (int line = 0; line < kFp8Lines; ++line, address += kFp8LineStride) {
+      const uint4 current = codes;
+      if (line + 1 < kFp8Lines || has_fp8_rope())
+        codes = ptx::load_shared_16(address + kFp8LineStride);
+      store_widened(address, current, 1.0F);
+    }
+    if (has_fp8_rope()) store_widened(address, codes, params_.rope_scale);
   }
 
   __device__ __forceinline__ static void store_widened(uint32_t address, uint4 codes, float scale) {

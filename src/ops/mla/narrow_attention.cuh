@@ -1,8 +1,9 @@
-// The arithmetic of the narrow kernel: 16 query rows against 32 keys a step, on mma.sync. Two
-// groups of warps work on different steps at once.
-//   scorers  four warps each take a quarter of the 576 columns, with Q in registers. They add up
-//            through shared memory, and then each does the softmax of four rows.
-//   mixers   eight warps each take the weights and 64 of the 512 output columns.
+// The arithmetic of the narrow kernel: 16 query rows against 32 keys a step, on mma.sync. Each
+// phase waits mostly on its own latencies, so three groups of warps work on different steps at
+// once.
+//   scorers   four warps each take a quarter of the 576 columns, with Q in registers;
+//   weighers  four warps each add up the quarters of four rows, and do their softmax;
+//   mixers    eight warps each take the weights and 64 of the 512 output columns.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +12,6 @@
 #include "gpu/attention/softmax.cuh"
 #include "gpu/ptx/address_math.cuh"
 #include "gpu/ptx/mma.cuh"
-#include "gpu/ptx/named_barrier.cuh"
 #include "ops/mla/loader.cuh"
 
 namespace warpmark::mla::narrow {
@@ -23,60 +23,49 @@ inline constexpr int kScorerWarps = 4;
 inline constexpr int kMixerWarps = 8;
 inline constexpr int kMixerThreads = 32 * kMixerWarps;  // the first of the CTA
 
-enum Barrier {
-  kSetupBarrier,
-  kLoaderBarrier,
-  kScorerBarrier,
-  kMixerBarrier,
-  kFirstHandoverBarrier
-};
-
 using QueryTile = gpu::SwizzledTile<kRows, kKeyWidth>;
 using Keys = KeyTile<Tiling>;
 
 __device__ __forceinline__ uint32_t lane() {
   return threadIdx.x % 32;
 }
-__device__ __forceinline__ void sync_scorers() {
-  ptx::barrier_sync(kScorerBarrier, kWarpgroupThreads);
-}
-__device__ __forceinline__ void sync_mixers() {
-  ptx::barrier_sync(kMixerBarrier, kMixerThreads);
-}
 
-// Each scorer's part of the scores, as accumulator fragments: two keys of rows r and r + 8. Here
-// and below, the padding avoids bank conflicts.
-struct ScoreParts {
-  float4 parts[kScorerWarps][kRows / 2][kStepKeys / 2 + 4];
+// One step's scores, from the scorers to the weighers, as accumulator fragments: two keys of rows r
+// and r + 8.
+struct alignas(256) ScoreParts {
+  float4 parts[kScorerWarps][kRows / 2][kStepKeys / 2];
+
+  // The byte offset of a fragment. Odd rows are shifted, against bank conflicts.
+  __device__ __forceinline__ static uint32_t offset(uint32_t part, uint32_t row,
+                                                    uint32_t key_pair) {
+    return ((part * kRows / 2 + row) * kStepKeys / 2 + (key_pair ^ row % 2 * 4)) * sizeof(float4);
+  }
 };
 
-// One step's softmax, from the scorers to the mixers.
+// One step's softmax, from the weighers to the mixers.
 struct Handover {
   struct alignas(16) RowPair {
     float2 rescales;
     float2 maxima;
   };
 
-  uint32_t weights[kRows][kStepKeys / 2 + 4];
+  uint32_t weights[kRows][kStepKeys / 2 + 4];  // padded against bank conflicts
   RowPair rows[kRows / 2];
 };
 
 inline constexpr uint32_t kWeightRowBytes = sizeof(Handover::weights[0]);
 
-// A thread's element of the struct at `base`, by an offset that it worked out beforehand.
+// A thread's element of `base`, by an offset that it worked out beforehand.
 template <class Value, class Struct>
 __device__ __forceinline__ Value& at_offset(Struct& base, uint32_t offset) {
   return *reinterpret_cast<Value*>(reinterpret_cast<std::byte*>(&base) + offset);
 }
 
-// A scorer warp's state.
+// In all three classes, a step's `keys` counts those of the step and all later ones.
 template <class T>
 class Scorer {
  public:
-  __device__ __forceinline__ explicit Scorer(float scale) : scale_(ptx::kept(scale)) {}
-
   __device__ __forceinline__ void begin_item(const QueryTile& queries) {
-    maxima_ = {-INFINITY, -INFINITY};
     const uint32_t first = queries.fragment_address(0, 16 * warp(), lane());
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
@@ -84,31 +73,24 @@ class Scorer {
     }
   }
 
-  // `keys` counts those of this step and all later ones. Steps must alternate between two `scores`.
-  __device__ __forceinline__ void step(const Keys& tile, int keys, ScoreParts& scores,
-                                       Handover& handover) {
+  __device__ __forceinline__ void step(const Keys& tile, int keys, ScoreParts& scores) const {
     const uint32_t first = ptx::shared_address(&tile) + key_offset_;
     if (keys > 16) {
       multiply<2>(first, scores);
     } else {
       multiply<1>(first, scores);
     }
-    sync_scorers();
-    weigh(gather(scores, keys), handover);
   }
 
  private:
   static constexpr int kSlabs = kKeyWidth / Keys::kSlabColumns;
 
   __device__ __forceinline__ static uint32_t warp() { return thread_in_group() / 32; }
-  __device__ __forceinline__ static uint32_t softmax_row() { return thread_in_group() / 16; }
-  __device__ __forceinline__ static uint32_t key_pair() { return threadIdx.x % 16; }
 
   template <int kBlocks>
   __device__ __forceinline__ void multiply(uint32_t first, ScoreParts& scores) const {
-    // A product waits 33 clocks for the one before it in its chain, so there are at least six
-    // chains.
-    constexpr int kChains = kBlocks == 1 ? 3 : 2;
+    // A product waits for the one before it in its chain, so there are always four chains.
+    constexpr int kChains = 2 / kBlocks;
     float sums[kChains][2 * kBlocks][4] = {};
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
@@ -123,41 +105,31 @@ class Scorer {
 #pragma unroll
     for (int i = 0; i < 2 * kBlocks; ++i) {
       const auto total = [&](int j) {
-        const float two = sums[0][i][j] + sums[1][i][j];
-        return kChains == 2 ? two : two + sums[kChains - 1][i][j];
+        return kChains == 1 ? sums[0][i][j] : sums[0][i][j] + sums[kChains - 1][i][j];
       };
-      (&at_offset<float4>(scores, part_offset_))[4 * i] = {total(0), total(1), total(2), total(3)};
+      at_offset<float4>(scores, part_offset_ ^ ScoreParts::offset(0, 0, 4 * i)) = {
+          total(0), total(1), total(2), total(3)};
     }
   }
 
-  __device__ __forceinline__ float4 gather(ScoreParts& scores, int keys) const {
-    float4 parts[kScorerWarps];
-#pragma unroll
-    for (int i = 0; i < kScorerWarps; ++i)
-      parts[i] = at_offset<float4>(scores.parts[i], gather_offset_);
-    const auto total = [&](float float4::* member, int key) {
-      const float sum =
-          (parts[0].*member + parts[1].*member) + (parts[2].*member + parts[3].*member);
-      return first_key_ + key < keys ? __fmul_rn(sum, scale_) : -INFINITY;
-    };
-    return {total(&float4::x, 0), total(&float4::y, 1), total(&float4::z, 0), total(&float4::w, 1)};
-  }
+  const uint32_t key_offset_ =
+      ptx::kept(Keys::block_offset(0, 16 * warp(), Keys::row_pair_offset(lane())));
+  const uint32_t part_offset_ = ptx::kept(ScoreParts::offset(warp(), lane() / 4, lane() % 4));
+  uint32_t queries_[kSlabs][4];
+};
 
-  __device__ __forceinline__ void weigh(float4 scores, Handover& handover) {
+// A thread has two keys of rows r and r + 8.
+template <class T>
+class Weigher {
+ public:
+  __device__ __forceinline__ explicit Weigher(float scale) : scale_(ptx::kept(scale)) {}
+
+  __device__ __forceinline__ void begin_item() { maxima_ = {-INFINITY, -INFINITY}; }
+
+  __device__ __forceinline__ void step(ScoreParts& parts, int keys, Handover& handover) {
+    const float4 scores = add_up(parts, keys);
     const float2 old = maxima_;
-    float2 largest = {fmaxf(scores.x, scores.y), fmaxf(scores.z, scores.w)};
-    if (__any_sync(~0U, gpu::outgrows(old.x, largest.x) || gpu::outgrows(old.y, largest.y))) {
-#pragma unroll
-      for (int distance = 1; distance < 16; distance *= 2) {
-        largest = {fmaxf(largest.x, __shfl_xor_sync(~0U, largest.x, distance)),
-                   fmaxf(largest.y, __shfl_xor_sync(~0U, largest.y, distance))};
-      }
-      maxima_ = {gpu::next_maximum(old.x, largest.x), gpu::next_maximum(old.y, largest.y)};
-    }
-    const auto weights = [](float first, float second, float maximum) {
-      const float origin = gpu::softmax_origin(maximum);
-      return gpu::pack_pair<T>(ptx::exp2_approx(first - origin), ptx::exp2_approx(second - origin));
-    };
+    raise_maxima({fmaxf(scores.x, scores.y), fmaxf(scores.z, scores.w)});
     at_offset<uint32_t>(handover.weights[0], weight_offset_) =
         weights(scores.x, scores.y, maxima_.x);
     at_offset<uint32_t>(handover.weights[8], weight_offset_) =
@@ -167,20 +139,46 @@ class Scorer {
     if (first_key_ == 0) handover.rows[row_] = {rescales, maxima_};
   }
 
-  static constexpr uint32_t kPartRowBytes = sizeof(ScoreParts::parts[0][0]);
+ private:
+  __device__ __forceinline__ float4 add_up(ScoreParts& scores, int keys) const {
+    float4 parts[kScorerWarps];
+#pragma unroll
+    for (int i = 0; i < kScorerWarps; ++i)
+      parts[i] = at_offset<float4>(scores.parts[i], part_offset_);
+    const auto total = [&](float float4::* member, int key) {
+      const float sum =
+          (parts[0].*member + parts[1].*member) + (parts[2].*member + parts[3].*member);
+      return first_key_ + key < keys ? __fmul_rn(sum, scale_) : -INFINITY;
+    };
+    return {total(&float4::x, 0), total(&float4::y, 1), total(&float4::z, 0), total(&float4::w, 1)};
+  }
+
+  __device__ __forceinline__ void raise_maxima(float2 largest) {
+    if (!__any_sync(~0U,
+                    gpu::outgrows(maxima_.x, largest.x) || gpu::outgrows(maxima_.y, largest.y)))
+      return;
+#pragma unroll
+    for (int distance = 1; distance < 16; distance *= 2) {
+      largest = {fmaxf(largest.x, __shfl_xor_sync(~0U, largest.x, distance)),
+                 fmaxf(largest.y, __shfl_xor_sync(~0U, largest.y, distance))};
+    }
+    maxima_ = {gpu::next_maximum(maxima_.x, largest.x), gpu::next_maximum(maxima_.y, largest.y)};
+  }
+
+  __device__ __forceinline__ static uint32_t weights(float first, float second, float maximum) {
+    const float origin = gpu::softmax_origin(maximum);
+    return gpu::pack_pair<T>(ptx::exp2_approx(first - origin), ptx::exp2_approx(second - origin));
+  }
+
   const float scale_;
-  const uint32_t key_offset_ =
-      ptx::kept(Keys::block_offset(0, 16 * warp(), Keys::row_pair_offset(lane())));
-  const uint32_t part_offset_ = ptx::kept(thread_in_group() / 4 * kPartRowBytes + lane() % 4 * 16);
-  const uint32_t gather_offset_ = ptx::kept(softmax_row() * kPartRowBytes + key_pair() * 16);
-  const uint32_t weight_offset_ = ptx::kept(softmax_row() * kWeightRowBytes + key_pair() * 4);
-  const uint32_t row_ = ptx::kept(softmax_row());
-  const int first_key_ = ptx::kept(2 * key_pair());
-  uint32_t queries_[kSlabs][4];
+  const uint32_t row_ = ptx::kept(thread_in_group() / 16);
+  const int first_key_ = ptx::kept(threadIdx.x % 16 * 2);
+  const uint32_t part_offset_ = ptx::kept(ScoreParts::offset(0, row_, first_key_ / 2));
+  const uint32_t weight_offset_ = ptx::kept(row_ * kWeightRowBytes + 2 * first_key_);
   float2 maxima_;
 };
 
-// A mixer warp's state during an item.
+// Lives for one item.
 template <class T>
 class Mixer {
  public:

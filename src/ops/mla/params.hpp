@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "gpu/attention/batch.hpp"
+#include "gpu/attention/guess.hpp"
 #include "gpu/attention/split_schedule.hpp"
 #include "gpu/attention/strided_rows.hpp"
 #include "gpu/attention/work_item.hpp"
@@ -25,32 +26,38 @@ inline constexpr int kMostCtas = 144;  // the SMs of a whole GH100
 inline constexpr int kLargestCluster = 16;
 inline constexpr std::array kClusterSizes = {2, 3, 4, 5, 6, 8, kLargestCluster};
 
-// The workspace. The counters are zero between calls; the rest is written before it is read.
+// The CTAs of the narrow kernel that share a tile's keys.
+enum class Team { kAlone, kCluster, kCard };
+
+// A team across the card has CTAs that post pieces, and a collector for each half row.
+inline constexpr int kMostPostedTiles = 2;
+inline constexpr int kMostPosters = 64;
+inline constexpr int kCollectors = 2 * NarrowTiling::kTileRows;
+
+struct alignas(256) Posts {
+  uint16_t values[kMostPosters][kLatentWidth / 2];
+  uint32_t lse[kMostPosters];
+};
+
+// The workspace. Counters and posts are zero between calls; the rest is written before it is read.
 struct Scratch {
   static constexpr int kPartialRows = 2 * kMostCtas * WideTiling::kTileRows;
 
   int tickets_drawn;
-  int pieces_done[2][kMostCtas];          // by level of the merge, and the CTA with the first piece
+  int pieces_done[2][kMostCtas];  // by level of the merge, and the CTA with the first piece
+  Posts posts[kMostPostedTiles][kCollectors];
   gpu::WorkItem first_pieces[kMostCtas];  // by CTA, for the merge kernel; `rows` is 0 for none
   float partial_lse[kPartialRows];
   alignas(256) uint16_t partial_rows[kPartialRows][kLatentWidth];
 };
 
-// What a CTA fetches before it knows its work. CTA number i looks at the page table from entry
-// i * entries_each.
-struct Guess {
-  float entries_each = 0;
-  int keys = 0;  // from there, at most kMostGuessedKeys
-};
-
-inline constexpr int kMostGuessedKeys = 32;
-
 struct Params {
+  gpu::Guess guess;
   gpu::Batch batch;
-  Guess guess;
   gpu::SplitRule split;
-  gpu::FastDivisor cluster_size;
-  int first_band = 0;  // of the wide kernel's queue
+  gpu::FastDivisor team_size;
+  int first_band = 0;      // of the wide kernel's queue
+  int stagger_clocks = 0;  // between the starts of its neighbouring workers
   int heads = 0;
   int block_heads = 16;  // how many of each 16 rows of a token are heads; the rest are padding
   gpu::StridedRows query_latent;

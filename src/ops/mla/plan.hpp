@@ -32,10 +32,12 @@ struct Plan {
   Kernel kernel = Kernel::kNarrow;
   int token_rows = 16;
   int block_heads = 16;
-  int cluster_size = 1;
+  Team team = Team::kAlone;
+  int team_size = 1;
   gpu::SplitRule split;
   int first_band = 0;
-  Guess guess;
+  int stagger_clocks = 0;
+  gpu::LikelyEntries likely;
 };
 
 Plan make_plan(const Shape& shape, const Card& card, const ClusterCapacity& capacity);

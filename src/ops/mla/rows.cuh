@@ -56,14 +56,16 @@ __device__ __forceinline__ RowTarget item_row(const Params& params, const gpu::W
   return partial_row<Tiling>(params, worker - item.piece * params.split.gang, item.piece, row);
 }
 
+template <class T>
+__device__ __forceinline__ T* from_lane(T* pointer, int lane) {
+  return reinterpret_cast<T*>(__shfl_sync(~0U, reinterpret_cast<uint64_t>(pointer), lane));
+}
+
 // Lane r holds the address of row r. Gives each lane those that gpu::store_accumulator() needs.
 __device__ __forceinline__ void share_rows(std::byte* mine, std::byte* (&rows)[4]) {
 #pragma unroll
-  for (int turn = 0; turn < 4; ++turn) {
-    const int row = 4 * turn + threadIdx.x % 32 / 8;
-    rows[turn] =
-        reinterpret_cast<std::byte*>(__shfl_sync(~0U, reinterpret_cast<uint64_t>(mine), row));
-  }
+  for (int turn = 0; turn < 4; ++turn)
+    rows[turn] = from_lane(mine, 4 * turn + threadIdx.x % 32 / 8);
 }
 
 // Stores the row's element number `index`, of whatever size Value has.
@@ -86,15 +88,20 @@ __device__ __forceinline__ void store_merged(RowTarget target, uint32_t index,
 template <class T, int kBatch, class Source>
 __device__ __forceinline__ gpu::PartialRow<4> merge_partials(int count, int chunk, Source source) {
   using Piece = gpu::PartialRow<4>;
+  const auto load = [&](int index) {
+    const RowTarget partial = source(index);
+    const uint4 values = __ldcg(reinterpret_cast<const uint4*>(partial.values) + chunk);
+    return Piece{bit_cast<Piece::Values>(values), __ldcg(partial.lse)};
+  };
+  constexpr int kUsualCount = 2;
   gpu::Merger<T, 4> merger;
-#pragma unroll 1
-  for (int first = 0; first < count; first += kBatch) {
-    merger.template add<kBatch>(first, count, [&](int index) {
-      const RowTarget partial = source(index);
-      const uint4 values = __ldcg(reinterpret_cast<const uint4*>(partial.values) + chunk);
-      return Piece{bit_cast<Piece::Values>(values), __ldcg(partial.lse)};
-    });
+  if (count <= kUsualCount) {
+    merger.template add<kUsualCount>(0, count, load);
+    return merger.result();
   }
+#pragma unroll 1
+  for (int first = 0; first < count; first += kBatch)
+    merger.template add<kBatch>(first, count, load);
   return merger.result();
 }
 

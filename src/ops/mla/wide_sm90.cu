@@ -8,10 +8,12 @@
 // The scorer hands over a step's weights only once it has issued the next step's scores. The
 // mixer's products thus run under the next softmax, and its stores under the next item's start.
 //
+// Registers are 48, 224 and 232 a thread, and shared memory is full.
+//
 // Barriers: `filled` and `freed` guard the stages. `weights_ready` guards a ring of handovers that
 // needs no release, since a stage fills only after the mixer is done with the step three before.
 // `query_tail_free` tells the loader that an item's last scores are done. As in CUTLASS's cp.async
-// main loop, no proxy fence follows `filled`: the copies have landed, and one would cost 7%.
+// main loop, no proxy fence follows `filled`: the copies have landed, and one costs 5 to 8%.
 #include <cstdint>
 
 #include "gpu/accumulator_store.cuh"
@@ -43,7 +45,7 @@ constexpr int kKeyBlocks = Tiling::kStepKeys / 16;
 constexpr int kLoaderRegisters = 48;
 constexpr int kScorerRegisters = 224;
 constexpr int kMixerRegisters = 232;
-enum Barrier { kSetupBarrier, kLoaderBarrier };
+enum Barrier { kPreparedBarrier = 1, kLoaderBarrier };
 
 constexpr LoaderConfig kLoader = {.stages = kStages, .feeds_wgmma = true, .widen_lag = 0};
 
@@ -89,6 +91,7 @@ __device__ __forceinline__ void load_items(const Params& params, Shared& shared)
   KeyLoader<Element, Cache, Tiling, kLoader> loader(params, shared.stages, shared.pipeline);
   uint32_t count = 0;
   const auto announce = [&](const gpu::WorkItem& item) {
+    if (count == 0) meet_after_setup();
     if (is_first) shared.items.announce(count, item);
     ++count;
   };
@@ -125,6 +128,12 @@ __device__ __forceinline__ void load_items(const Params& params, Shared& shared)
     return slot;
   };
   gpu::QueueSchedule<Tiling> queue(split, params.first_band);
+  // DRAM needs 3 us for all the first tiles' queries, so the longest tiles ask first.
+  if (dealt > 0) {
+    const uint32_t start = clock();
+    while (static_cast<uint32_t>(clock()) - start < worker * params.stagger_clocks) {
+    }
+  }
   int ticket = dealt > 0 ? worker : draw();
   for (; queue.find(batch, params.split, ticket, item); ticket = draw()) load(item);
   // Every worker that draws ends on one spare ticket, so the last of all draws is known.
@@ -190,7 +199,7 @@ class Scorer {
     ptx::pin_registers(scores);
     float2 rescales;
     while (true) {
-      if (--steps_left == 0) shared_.query_tail_free.arrive_for_warp();
+      if (--steps_left == 0) shared_.query_tail_free.arrive();
       if (softmax.weigh<T>(scores, params_.score_scale, visible, weights, rescales)) {
         gpu::scale_rows(output, rescales);
       }
@@ -295,7 +304,7 @@ class Scorer {
       handover.weights[block][thread_in_group()] = {words[0], words[1], words[2], words[3]};
     }
     handover.rescales[thread_in_group()] = rescales;
-    shared_.weights_ready[handover_].arrive_for_warp();
+    shared_.weights_ready[handover_].arrive();
     handover_ = handover_ + 1 == kStages ? 0 : handover_ + 1;
   }
 
@@ -357,37 +366,37 @@ __device__ __forceinline__ void mix_values(const Params& params, Shared& shared)
   }
 }
 
+__device__ __forceinline__ void set_up(Shared& shared) {
+  shared.pipeline.init(kWarpgroupThreads, 2 * kWarpgroupThreads, 2 * kWarps);
+  shared.items.init(2 * kWarps);
+  const uint32_t warp = thread_in_group() / 32;
+  if (threadIdx.x % 32 == 0)
+    (warp < kStages ? shared.weights_ready[warp] : shared.query_tail_free).init(kWarpgroupThreads);
+  meet_after_setup();
+}
+
 template <class Element, class Cache>
 __global__ __launch_bounds__(kThreads, 1) void mla_wide(const __grid_constant__ Params params) {
   extern __shared__ __align__(1024) uint8_t shared_bytes[];
   Shared& shared = *reinterpret_cast<Shared*>(shared_bytes);
-  const int role = uniform(threadIdx.x / kWarpgroupThreads);
-
-  const uint32_t warp = thread_in_group() / 32;
-
+  const uint32_t role = uniform(threadIdx.x / kWarpgroupThreads);
   ptx::wait_for_previous_kernel();
   if (role == 0) {
     ptx::shrink_registers_to<kLoaderRegisters>();
-    shared.pipeline.init(kWarpgroupThreads, 2 * kWarps);
-    shared.items.init(0);
-    if (threadIdx.x == kWarpgroupThreads - 32) shared.query_tail_free.init(kWarps);
-    ptx::barrier_arrive(kSetupBarrier, kThreads);
-    ptx::barrier_sync(kLoaderBarrier, kWarpgroupThreads);
     load_items<Element, Cache>(params, shared);
-  } else if (role == 1) {
-    gpu::prefetch_offsets(params.batch, warp, shared.sink);
-    if (warp == 3) gpu::prefetch_pages(params.batch.table, 0, shared.sink);
-    if (warp == 2)
-      prefetch_keys<Cache>(params, static_cast<int>(blockIdx.x * params.guess.entries_each));
-    ptx::allow_next_kernel();
-    ptx::grow_registers_to<kScorerRegisters>();
-    ptx::barrier_sync(kSetupBarrier, kThreads);
-    Scorer<Element>(params, shared).run();
   } else {
-    if (warp < kStages && threadIdx.x % 32 == 0) shared.weights_ready[warp].init(kWarps);
-    ptx::grow_registers_to<kMixerRegisters>();
-    ptx::barrier_sync(kSetupBarrier, kThreads);
-    mix_values<Element>(params, shared);
+    // The last four warps fetch the lists first, and then set up the barriers.
+    prefetch<Cache>(params, threadIdx.x - (2 * kWarpgroupThreads - 32), shared.sink);
+    if (role == 2) set_up(shared);
+    ptx::allow_next_kernel();
+    ptx::barrier_sync(kPreparedBarrier, kThreads - kWarpgroupThreads);
+    if (role == 1) {
+      ptx::grow_registers_to<kScorerRegisters>();
+      Scorer<Element>(params, shared).run();
+    } else {
+      ptx::grow_registers_to<kMixerRegisters>();
+      mix_values<Element>(params, shared);
+    }
   }
   ptx::wait_for_all_copies();
 }

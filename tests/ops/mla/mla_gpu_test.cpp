@@ -242,16 +242,46 @@ TEST_P(MlaKernelTest, LeavesOutTheLse) {
 using MlaTest = HopperTest;
 
 // On an H100 these batches get clusters of 16, 8, 6, 5, 4, 3, 2 and 1.
-TEST_F(MlaTest, SmallDecodeInEveryClusterSize) {
+TEST_F(MlaTest, DecodesInEveryClusterSize) {
   for (const int64_t batch : {1, 9, 17, 20, 30, 35, 40, 70}) {
     expect_right("mla_decode", {{"batch_size", batch}, {"num_kv_indices", batch * 201}});
   }
 }
 
+TEST_F(MlaTest, SmallDecodeInOneCluster) {
+  expect_right("mla_decode", {{"kv_lens", Lengths{40}}}, {.batch_invariant = true});
+}
+
+// The second case has more requests than there are clusters, so inboxes are used again.
+TEST_F(MlaTest, SmallDecodeInClusters) {
+  expect_right("mla_decode", {{"kv_lens", Lengths{201}}});
+  expect_right("mla_decode", {{"kv_lens", crowd(17, 20, 300)}}, {.batch_invariant = true});
+}
+
+TEST_F(MlaTest, SmallDecodeAcrossTheCard) {
+  expect_right("mla_decode", {{"kv_lens", Lengths{450}}, {"num_heads", int64_t{5}}});
+  expect_right("mla_decode", {{"kv_lens", Lengths{0, 1500}}, {"kv_dtype", "fp8_e4m3"}});
+  expect_right("mla_prefill",
+               {{"q_lens", Lengths{2}}, {"kv_lens", Lengths{700}}, {"q_dtype", "float16"}});
+}
+
+// Collectors wait for their pieces, so neither NaNs nor a token that no request owns may stall
+// them.
+TEST_F(MlaTest, FinishesAcrossTheCardWhateverItFinds) {
+  DeviceCase c("mla_prefill", {{"q_lens", Lengths{2}}, {"kv_lens", Lengths{9000}}});
+  c.write_indices("qo_indptr", {0, 1});
+  c.run();
+  EXPECT_EQ(c.errors(), "");
+  for (const std::string_view name : kCaches) {
+    set_bytes(kGpu, c.tensor(name).data, 0xFF, 2 * c.tensor(name).elements());
+  }
+  c.run();
+  EXPECT_THAT(c.read("output"), Each(testing::IsNan()));
+}
+
 TEST_F(MlaTest, SmallDecodeSplitOverClusters) {
   expect_right("mla_decode", {{"kv_lens", Lengths{3, 3300, 0}}});
-  expect_right("mla_decode", {{"kv_lens", crowd(40, 9, 3000)}});
-  expect_right("mla_decode", {{"kv_lens", crowd(140, 3, 2500)}});
+  expect_right("mla_decode", {{"kv_lens", crowd(70, 3, 2500)}});
 }
 
 TEST_F(MlaTest, SmallWideSplitsAndQueue) {
@@ -261,7 +291,7 @@ TEST_F(MlaTest, SmallWideSplitsAndQueue) {
 }
 
 TEST_F(MlaTest, BalancesSkewedBatches) {
-  for (const int64_t batch : {2, 16, 64, 300}) {
+  for (const int64_t batch : {2, 16, 35, 64, 300}) {
     for (const int64_t heads : {16, 64, 128}) {
       expect_right("mla_decode", {{"kv_lens", crowd(batch, 37, 20'000)},
                                   {"num_heads", heads},

@@ -40,9 +40,12 @@ TEST(MlaPlan, AlwaysFitsTheCardAndTheWorkspace) {
     const Shape shape = any_shape();
     const Plan plan = make_plan(shape, Card{}, kCapacity);
     const int workers = plan.split.workers.value();
-    RC_ASSERT(workers >= 1 && workers <= kCapacity[plan.cluster_size]);
+    const bool posts = plan.team == Team::kCard;
+    RC_ASSERT(workers >= 1 && workers <= (posts ? kMostPostedTiles : kCapacity[plan.team_size]));
+    RC_ASSERT(!posts || (plan.team_size <= kMostPosters && plan.block_heads == 16 &&
+                         workers * 16 == shape.tokens * plan.token_rows));
     RC_ASSERT(!plan.split.enabled || workers % plan.split.gang == 0);
-    RC_ASSERT(plan.guess.keys <= kMostGuessedKeys);
+    RC_ASSERT(plan.likely.keys <= gpu::kMostGuessedKeys);
     if (plan.kernel == Kernel::kWide) return;
     RC_ASSERT(plan.token_rows == 16 * ceil_div(shape.heads, plan.block_heads));
   });
@@ -57,15 +60,14 @@ TEST(MlaPlan, BatchInvariantArithmeticIgnoresTheBatch) {
     other.decode = one.decode;
     const Plan a = make_plan(one, Card{}, kCapacity);
     const Plan b = make_plan(other, Card{}, kCapacity);
-    RC_ASSERT(a.kernel == b.kernel && a.cluster_size == b.cluster_size &&
-              a.token_rows == b.token_rows);
+    RC_ASSERT(a.kernel == b.kernel && a.team_size == b.team_size && a.token_rows == b.token_rows);
     RC_ASSERT(!a.split.enabled && !b.split.enabled);
   });
 }
 
 TEST(MlaPlan, ShortPromptsAndDecodesAreNarrow) {
   EXPECT_EQ(plan_for(1, 96, 98).kernel, Kernel::kNarrow);
-  EXPECT_EQ(plan_for(64, 64, 75'000).cluster_size, 2);
+  EXPECT_EQ(plan_for(64, 64, 75'000).team_size, 2);
   EXPECT_EQ(plan_for(128, 128, 500'000, 128).kernel, Kernel::kWide);
 }
 
