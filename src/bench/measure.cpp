@@ -27,8 +27,6 @@ std::string utc_now() {
 
 constexpr int kHostTimeCalls = 11;
 constexpr double kHostTimeSeconds = 0.05;
-constexpr double kSpotCheckChance = 0.125;
-constexpr double kSpotCheckSeconds = 0.05;
 constexpr double kLongestCpuSeconds = 60;
 
 struct Contender {
@@ -61,13 +59,14 @@ bool names(const Request& request, std::string_view backend) {
 
 class Measurement {
  public:
-  Measurement(const Request& request, Device& device, const BackendFactory& factory,
-              Witness& witness)
+  Measurement(const Operator& op, const Request& request, Device& device,
+              const BackendFactory& factory, Witness& witness, SpotChecks spot_checks)
       : request_(request),
         device_(device),
         factory_(factory),
         witness_(witness),
-        op_(find_operator(request.routine)),
+        spot_checks_(spot_checks),
+        op_(op),
         axes_(complete_axes(op_.axes, request.axes)),
         problem_(op_.describe(axes_, request.seed)),
         blank_(blank_run()),
@@ -75,7 +74,7 @@ class Measurement {
 
   std::vector<Run> run() {
     witness_.case_starts(blank_);
-    enter_all();
+    for (const BackendChoice& choice : request_.backends) enter(choice);
     if (allocate()) {
       first_checks();
       race();
@@ -150,12 +149,6 @@ class Measurement {
       contender.workspace = workspace_bytes_.size();
       workspace_bytes_.push_back(bytes);
     });
-  }
-
-  void enter_all() {
-    const char* ours = blank_.environment.gpu ? kTunedBackend : kPortableBackend;
-    if (!names(request_, ours)) enter({ours});
-    for (const BackendChoice& choice : request_.backends) enter(choice);
   }
 
   std::vector<Contender*> living() {
@@ -282,8 +275,8 @@ class Measurement {
   void start_round(RoundKind kind) {
     ++round_seed_;
     round_is_checked_ = kind == RoundKind::kLast ||
-                        (kind == RoundKind::kTimed && checking_seconds_ < kSpotCheckSeconds &&
-                         std::bernoulli_distribution(kSpotCheckChance)(entropy_));
+                        (kind == RoundKind::kTimed && checking_seconds_ < spot_checks_.seconds &&
+                         std::bernoulli_distribution(spot_checks_.chance)(entropy_));
     // While the card is still under load.
     if (kind == RoundKind::kLast) conditions_ = worst_of(conditions_, device_.conditions());
     if (round_is_checked_) expect_round();
@@ -354,6 +347,7 @@ class Measurement {
   Device& device_;
   const BackendFactory& factory_;
   Witness& witness_;
+  const SpotChecks spot_checks_;
   const Operator& op_;
   const Axes axes_;
   const Problem problem_;
@@ -373,17 +367,25 @@ class Measurement {
 
 }  // namespace
 
+std::vector<Run> measure(const Operator& op, const Request& request, Device& device,
+                         const BackendFactory& factory, Witness& witness, SpotChecks spot_checks) {
+  return Measurement(op, request, device, factory, witness, spot_checks).run();
+}
+
 std::vector<Run> measure(const Request& request, Device& device, const BackendFactory& factory,
                          Witness& witness) {
-  std::vector<Run> runs = Measurement(request, device, factory, witness).run();
+  const Operator& op = find_operator(request.routine);
+  const char* ours = device.executor().on_gpu ? kTunedBackend : kPortableBackend;
+  Request with_ours = request;
+  if (!names(request, ours)) with_ours.backends.insert(with_ours.backends.begin(), {ours});
+  std::vector<Run> runs = measure(op, with_ours, device, factory, witness, {});
   const bool tuned_is_skipped = std::ranges::any_of(runs, [](const Run& run) {
     return run.environment.gpu && run.backend == kTunedBackend && run.status == Status::kSkipped;
   });
   if (!tuned_is_skipped || names(request, kPortableBackend)) return runs;
   // Ours always runs: on a card that the tuned kernels do not serve, the reference stands in.
-  Request with_portable = request;
-  with_portable.backends.push_back({kPortableBackend});
-  return Measurement(with_portable, device, factory, witness).run();
+  with_ours.backends.push_back({kPortableBackend});
+  return measure(op, with_ours, device, factory, witness, {});
 }
 
 std::vector<Run> measure(const Request& request, Device& device) {

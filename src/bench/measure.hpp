@@ -26,4 +26,14 @@ std::vector<Run> measure(const Request& request, Device& device, const BackendFa
 
 std::vector<Run> measure(const Request& request, Device& device);
 
+// Each timed call is checked with this chance, until the oracle has taken this long.
+struct SpotChecks {
+  double chance = 0.125;
+  double seconds = 0.05;
+};
+
+// The same for any operator, and for only the backends that the request names.
+std::vector<Run> measure(const Operator& op, const Request& request, Device& device,
+                         const BackendFactory& factory, Witness& witness, SpotChecks spot_checks);
+
 }  // namespace warpmark

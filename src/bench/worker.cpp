@@ -44,7 +44,7 @@ void prepare_process() {
 
 }  // namespace
 
-void serve_as_worker(const std::string& device_name, const BackendFactory& factory) {
+void serve_requests(const std::string& device_name, const Measurer& measurer) {
   prepare_process();
   Channel channel(kWorkerSocket);
   Reporter reporter(channel);
@@ -56,7 +56,7 @@ void serve_as_worker(const std::string& device_name, const BackendFactory& facto
       outcome = channel.receive(message, 3600);
       if (outcome != Channel::Outcome::kMessage) continue;
       try {
-        const std::vector<Run> runs = measure(message.get<Request>(), *device, factory, reporter);
+        const std::vector<Run> runs = measurer(message.get<Request>(), *device, reporter);
         std::fflush(stdout);  // what a user's kernel printed
         channel.send({{"runs", runs}});
       } catch (const InputError& error) {
@@ -66,6 +66,12 @@ void serve_as_worker(const std::string& device_name, const BackendFactory& facto
   } catch (const std::exception& error) {
     channel.send({{device ? "lost" : "no_device", error.what()}});
   }
+}
+
+void serve_as_worker(const std::string& device_name, const BackendFactory& factory) {
+  serve_requests(device_name, [&](const Request& request, Device& device, Witness& witness) {
+    return measure(request, device, factory, witness);
+  });
 }
 
 }  // namespace warpmark

@@ -13,7 +13,11 @@ namespace warpmark {
 
 inline constexpr int kWorkerSocket = 3;
 
-// Serves until the supervisor hangs up or dies.
+class Witness;
+using Measurer = std::function<std::vector<Run>(const Request&, Device&, Witness&)>;
+
+// Both serve until the supervisor hangs up or dies.
+void serve_requests(const std::string& device_name, const Measurer& measurer);
 void serve_as_worker(const std::string& device_name, const BackendFactory& factory);
 
 }  // namespace warpmark
