@@ -11,6 +11,7 @@
 // clang-format off
 #define WARPMARK_SUBCOMMANDS(SUBCOMMAND) \
   SUBCOMMAND(bench, "check and time kernels") \
+  SUBCOMMAND(eval, "judge solutions to problems in the public formats") \
   SUBCOMMAND(compare, "say which cases got slower or faster") \
   SUBCOMMAND(report, "write results as one HTML file") \
   SUBCOMMAND(list, "show the routines, suites and backends") \

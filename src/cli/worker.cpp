@@ -23,9 +23,9 @@ std::optional<fs::path> own_package() {
 }
 
 // The first line replaces the working folder, which could shadow a package.
-constexpr const char* kStartWorker =
-    R"(import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]
-from warpmark._worker import main; main(sys.argv[2]))";
+constexpr const char* kStartModule =
+    R"(import importlib, sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]
+importlib.import_module(sys.argv[2]).main(*sys.argv[3:]))";
 constexpr const char* kFindBinding =
     "import importlib.util; raise SystemExit(importlib.util.find_spec('tvm_ffi') is None)";
 
@@ -41,7 +41,11 @@ std::vector<std::string> worker_for(const BenchPlan& plan) {
     return std::ranges::any_of(planned.request.backends, needs_python);
   });
   if (!wanted) return native_worker(device);
+  return python_command("warpmark._worker", device).value_or(native_worker(device));
+}
 
+std::optional<std::vector<std::string>> python_command(const std::string& module,
+                                                       const std::string& argument) {
   const char* chosen = std::getenv("WARPMARK_PYTHON");
   const std::string python = chosen != nullptr ? chosen : "python3";
   if (chosen != nullptr && !find_program(python)) {
@@ -50,9 +54,9 @@ std::vector<std::string> worker_for(const BenchPlan& plan) {
   const std::optional<fs::path> package = own_package();
   if (!package || !find_program(python) ||
       Process({python, "-c", kFindBinding}, {}, false).wait() != 0) {
-    return native_worker(device);
+    return std::nullopt;
   }
-  return {python, "-c", kStartWorker, package->parent_path(), device};
+  return {{python, "-c", kStartModule, package->parent_path(), module, argument}};
 }
 
 int worker_command(Arguments arguments) {

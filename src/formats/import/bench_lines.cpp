@@ -191,7 +191,11 @@ std::string add_implementation(Session& session, const Manifest& operation, cons
 }
 
 // The harness's version is left out, so that results rank across releases.
-Manifest protocol_of(const Document& protocol) {
+Manifest protocol_of(const Document& line) {
+  const Document& protocol = required(line, "protocol");
+  const std::vector<std::string> command = strings_of(field(line, "command"));
+  const bool is_eval = !command.empty() && command.front() == "eval";
+  const char* reference = is_eval ? "the problem's reference" : "fp64 oracle";
   std::vector<std::string> settings;
   for (const auto& [name, value] : members_of(protocol)) {
     if (value != false && !to_plain_text(value).empty())
@@ -201,12 +205,12 @@ Manifest protocol_of(const Document& protocol) {
   const std::string summary = joined(settings, ", ");
   const std::string& timer = text_at(protocol, "timer");
   return {ManifestKind::kProtocol, metadata_of("warpmark " + summary, "warpmark: " + summary),
-          object_of({{"harness", object_of({{"name", "warpmark"}})},
-                     {"measurement", object_of({{"timer", timer.empty() ? "none" : token_of(timer)},
-                                                {"primaryStatistic", "median"}})},
-                     {"correctness",
-                      object_of({{"reference", "fp64 oracle"}, {"comparator", kComparator}})},
-                     {"comparability", object_of({{"family", "warpmark"}, {"notes", summary}})}})};
+          object_of(
+              {{"harness", object_of({{"name", "warpmark"}})},
+               {"measurement", object_of({{"timer", timer.empty() ? "none" : token_of(timer)},
+                                          {"primaryStatistic", "median"}})},
+               {"correctness", object_of({{"reference", reference}, {"comparator", kComparator}})},
+               {"comparability", object_of({{"family", "warpmark"}, {"notes", summary}})}})};
 }
 
 Manifest environment_of(const Document& environment) {
@@ -302,7 +306,7 @@ std::optional<std::string> add_bench_line(Session& session, const Document& line
        sparse_object(
            {{"workloadDigest", add_workload(session, operation, op, line)},
             {"implementationDigest", add_implementation(session, operation, line, kernel_text)},
-            {"protocolDigest", session.add(protocol_of(required(line, "protocol")))},
+            {"protocolDigest", session.add(protocol_of(line))},
             {"environmentDigest", session.add(environment_of(required(line, "environment")))},
             {"status", status_of(status)},
             {"observedAt", observed_at},

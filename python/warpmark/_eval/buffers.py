@@ -1,0 +1,74 @@
+"""How PyTorch's tensors lie in the harness's guarded memory, and how its checker reads them."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from warpmark._eval.files import Record
+
+POISON = 0xFF
+
+_CHECKED_DTYPES = {
+    torch.bfloat16: "bfloat16",
+    torch.float16: "float16",
+    torch.float32: "float32",
+    torch.float64: "float64",
+    torch.float8_e4m3fn: "fp8_e4m3",
+    torch.float8_e5m2: "fp8_e5m2",
+    torch.int32: "int32",
+    torch.int64: "int64",
+}
+_HIGHEST_RANK = 6
+# The absolute tolerance is at most this share of an output's largest value, or zeros could pass.
+_LARGEST_TOLERANCE = 1 / 16
+# What a row may be off by where a format lets some elements miss: as a whole, and in one element.
+_ROW_BOUNDS = {"row_error": 0.25, "element_error": 0.5}
+_NO_BOUNDS = {"share": 1.0, "row_error": math.inf, "element_error": math.inf}
+
+
+def bytes_of(tensor: Tensor) -> Tensor:
+    """A view of everything from its first element to its last."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    extent = 1 + sum((length - 1) * stride for length, stride in steps) if tensor.numel() else 0
+    return tensor.detach().as_strided((extent,), (1,)).view(torch.uint8)
+
+
+def laid_out(memory: Tensor, like: Tensor) -> Tensor:
+    if like.numel() == 0:
+        return torch.empty_like(like)
+    return memory.view(-1).view(torch.uint8).view(like.dtype).as_strided(like.shape, like.stride())
+
+
+def copy_of(tensor: Tensor) -> Tensor:
+    """With the same strides, gaps and overlaps."""
+    return laid_out(bytes_of(tensor).clone(), tensor)
+
+
+def as_checked(output: Tensor) -> Tensor:
+    """A dense output as the checker reads it: as bytes, if it does not know the dtype."""
+    output = torch.atleast_1d(output)
+    if output.dim() > _HIGHEST_RANK:
+        output = output.flatten(0, -2)
+    return output if output.dtype in _CHECKED_DTYPES else output.view(torch.uint8)
+
+
+def input_buffer(name: str, tensor: Tensor) -> Record:
+    return {"name": name, "dtype": "uint8", "shape": [bytes_of(tensor).numel()]}
+
+
+def output_buffer(name: str, want: Tensor, atol: float, rtol: float, ratio: float) -> Record:
+    checked = as_checked(want)
+    buffer = {
+        "name": name,
+        "dtype": _CHECKED_DTYPES.get(checked.dtype, "uint8"),
+        "shape": list(checked.shape),
+        "absolute": float(atol),
+        "relative": float(rtol),
+    }
+    if not checked.is_floating_point():
+        return buffer | _NO_BOUNDS  # codes and indices have no scale; the format's rule decides
+    largest = float(checked.float().nan_to_num(0, 0, 0).abs().max()) if checked.numel() else 0
+    if largest > 0:
+        buffer["absolute"] = min(float(atol), largest * _LARGEST_TOLERANCE)
+    return buffer | _ROW_BOUNDS | {"share": max(0.0, 1.0 - ratio)}

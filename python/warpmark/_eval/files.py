@@ -1,0 +1,89 @@
+"""Reading users' files, and staging sources where they can be imported or built."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any, NoReturn
+
+Record = dict[str, Any]
+
+LARGEST_FILE_BYTES = 64 << 20
+
+
+class BadInput(Exception):
+    """Its message is all that the user needs."""
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE_BYTES + 1)
+        if len(content) > LARGEST_FILE_BYTES:
+            raise BadInput(f"{path} is larger than 64 MiB")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8") from None
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+def parse_object(text: str, place: object) -> Record:
+    try:
+        value = json.loads(text, parse_constant=_refuse_constant)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{place}: {error}") from None
+    if not isinstance(value, dict):
+        raise BadInput(f"{place}: expected a JSON object")
+    return value
+
+
+def read_object(path: Path) -> Record:
+    return parse_object(read_text(path), path)
+
+
+def member(record: object, key: str, kind: type, place: object, fallback: object = None) -> Any:
+    """Without a fallback, the member is required."""
+    if not isinstance(record, dict):
+        raise BadInput(f"{place}: expected an object with '{key}'")
+    value = fallback if record.get(key) is None else record[key]
+    if not isinstance(value, kind):
+        raise BadInput(f"{place}: '{key}' must be given, as {kind.__name__}")
+    return value
+
+
+def digest_of(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()
+
+
+def inside(folder: Path, name: str) -> Path:
+    relative = PurePosixPath(name)
+    if relative.is_absolute() or ".." in relative.parts or not relative.parts or "\0" in name:
+        raise BadInput(f"the path '{name}' must be relative, with no '..'")
+    return folder / relative
+
+
+def stage(sources: Mapping[str, str], *settings: object) -> Path:
+    """A folder with these files. Unchanged ones keep their times, so that builds stay cached."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+    folder = cache / "warpmark" / "eval" / digest_of(sources, settings)[:32]
+    paths = {inside(folder, name): text for name, text in sources.items()}
+    if len(paths) < len(sources):
+        raise BadInput("two sources have the same path")
+    try:
+        for path, text in paths.items():
+            if path.is_file() and path.read_bytes() == text.encode():
+                continue
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+                file.write(text.encode())
+            os.replace(file.name, path)
+    except (OSError, UnicodeError) as error:
+        raise BadInput(f"cannot stage the sources: {error}") from None
+    return folder

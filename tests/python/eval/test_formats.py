@@ -1,0 +1,298 @@
+import json
+import struct
+
+import pytest
+
+SCALE = {
+    "name": "scale",
+    "op_type": "elementwise",
+    "axes": {"n": {"type": "var"}},
+    "inputs": {
+        "x": {"shape": ["n"], "dtype": "float32"},
+        "by": {"shape": None, "dtype": "float32"},
+    },
+    "outputs": {"y": {"shape": ["n"], "dtype": "float32"}},
+    "reference": "def run(x, by):\n    return x * by",
+}
+SCALE_CPP = """
+#include <tvm/ffi/container/tensor.h>
+#include <tvm/ffi/function.h>
+void scale(tvm::ffi::TensorView x, double by, tvm::ffi::TensorView y) {
+  for (int64_t i = 0; i < x.size(0); ++i)
+    static_cast<float*>(y.data_ptr())[i] = static_cast<float*>(x.data_ptr())[i] * by;
+}
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(scale, scale);
+"""
+
+
+def workload(n, **more):
+    inputs = {"x": {"type": "random"}, "by": {"type": "scalar", "value": 2.0}}
+    return {"uuid": f"n{n}", "axes": {"n": n}, "inputs": inputs} | more
+
+
+def solution(name, sources, entry_point, **spec):
+    return {
+        "name": name,
+        "definition": "scale",
+        "author": "someone",
+        "spec": {"entry_point": entry_point, "target_hardware": ["cpu"]} | spec,
+        "sources": [{"path": path, "content": text} for path, text in sources.items()],
+    }
+
+
+def findings(traces):
+    return [trace["warpmark"]["finding"] for trace in traces]
+
+
+def log(trace):
+    return trace["evaluation"]["log"]
+
+
+def test_the_example_prints_verdicts_and_a_summary(space, judge, root):
+    problem = root / "examples/problems/rmsnorm"
+    arguments = ("eval", problem, "--solution", problem / "candidates", "--only", "rows-16")
+    text = space.run(*arguments, "--iterations", 3, status=1).stdout
+    assert "fused.py  batch_size=16  passed" in text
+    assert "shortcut.py  batch_size=16  " in text
+    assert [line.split()[2] for line in text.splitlines() if "/1" in line[:50]] == ["1/1", "0/1"]
+
+
+def test_sol_inputs_and_broken_workloads(space, source, judge):
+    pytest.importorskip("safetensors")
+    reference = """import torch
+def make(axes, device):
+    assert axes == {"n": axes["n"], "half": axes["n"] // 2}
+    return {"x": torch.rand(axes["n"], device=device) + 5}
+def run(x, picks, norm_weight):
+    assert x.min() >= 5 and picks.tolist() == [3, 0] and norm_weight.eq(1).all()
+    x += 1
+    return {"all": x > 6.5, "picked": x[picks] * norm_weight}
+"""
+    half = {"shape": ["half"], "dtype": "float32"}
+    space.write(
+        "problem/definition.json",
+        {
+            "name": "pick",
+            "axes": {"n": {"type": "var"}, "half": {"type": "expr", "expression": "(n + 0) / 2"}},
+            "inputs": {
+                "x": {"shape": ["n"], "dtype": "float32"},
+                "picks": half | {"dtype": "int32"},
+                "norm_weight": half,
+            },
+            "outputs": {"picked": half, "all": {"shape": ["n"], "dtype": "bool"}},
+            "custom_inputs_entrypoint": "make",
+            "reference": reference,
+        },
+    )
+    header = json.dumps({"k": {"dtype": "I32", "shape": [2], "data_offsets": [0, 8]}}).encode()
+    blob = struct.pack("<Q", len(header)) + header + struct.pack("<2i", 3, 0)
+    space.write("problem/blob.safetensors", blob)
+
+    def line(n, path="blob.safetensors"):
+        picks = {"type": "safetensors", "path": path, "tensor_key": "k"}
+        inputs = {"x": {"type": "custom"}, "picks": picks}
+        return json.dumps({"uuid": f"{n} {path}", "axes": {"n": n}, "inputs": inputs})
+
+    lines = ["\ufeff" + line(5), "{torn", line(4, "lost"), line(6), "", line(4)]
+    space.write("problem/workload.jsonl", "\r\n".join(lines))
+    source("mine.py", "def run(x, picks, weight): return x.add_(1)[picks], x > 6.5")
+
+    traces = judge("problem", "--solution", "mine.py")
+
+    assert findings(traces) == ["invalid_problem"] * 4 + ["passed"]
+    reasons = ["whole number", "workload.jsonl:2", "lost is under neither", "must be int32 [3]"]
+    assert all(reason in log(trace) for reason, trace in zip(reasons, traces, strict=False))
+
+
+def test_sol_tolerances_sources_hangs_and_resuming(space, judge):
+    space.write("problem/definition.json", SCALE)
+    loose = {"max_rtol": 0.1}
+    space.write(
+        "problem/workload.jsonl",
+        [
+            workload(100),
+            workload(7),
+            workload(101, tolerance=loose),
+            workload(102, tolerance=loose | {"max_error_cap": 0.01}),
+            workload(0),
+        ],
+    )
+    main = """import time
+from .parts.factor import FACTOR
+import plain
+def go(x, by, y):
+    time.sleep(1000 * (len(x) == 7))
+    y.copy_(x * by * FACTOR)
+"""
+    sources = {"main.py": main, "parts/factor.py": "FACTOR = 1.05", "plain.py": ""}
+    space.write(
+        "problem/solution.json", solution("s", sources, "main.py::go", languages=["triton"])
+    )
+    arguments = ("problem", "-o", "traces.jsonl", "--timeout", 4)
+
+    traces = judge(*arguments)
+
+    assert findings(traces) == ["wrong_values", "timed_out", "passed", "wrong_values", "passed"]
+    assert "max_error_cap" in log(traces[3])
+    kept = space.folder / "traces.jsonl"
+    kept.write_text(kept.read_text()[:-20])
+    resumed = judge(*arguments, "--resume")
+    assert resumed[:-1] == traces[:-1]
+    assert resumed[-1] != traces[-1]
+    assert json.loads(kept.read_text().splitlines()[-1]) == resumed[-1]
+
+
+@pytest.fixture
+def trace_set(space):
+    space.write("set/definitions/elementwise/scale.json", SCALE)
+    lines = [{"definition": "scale", "workload": workload(n), "solution": None} for n in (64, 200)]
+    space.write("set/workloads/elementwise/scale.jsonl", lines)
+    return lambda name, *parts, **spec: space.write(
+        f"set/solutions/{name}.json", solution(name, *parts, **spec)
+    )
+
+
+def test_a_trace_set(space, trace_set, judge):
+    returning = {"language": "python", "destination_passing_style": False}
+    trace_set("a", {"m.py": "def f(x, by): return x * by"}, "m.py::f", **returning)
+    # Within the sum of both tolerances, but FlashInfer-Bench asks for one or the other.
+    off = "def f(x, by): return x * by * 1.009 + 0.009 * x.sign()"
+    trace_set("b", {"m.py": off}, "m.py::f", **returning)
+    trace_set("c", {"m.py": "def f(x, by): return x.mul_(by)"}, "m.py::f", **returning)
+    trace_set("d", {"m.py": "", "../../escaped.py": ""}, "m.py::f", **returning)
+    trace_set("e", {"m.cpp": "not C++"}, "m.cpp::f", language="cpp")
+
+    traces = judge("set", "--save-results")
+
+    expected = ["passed", "wrong_values", "input_modified", "compile_error", "compile_error"]
+    assert findings(traces[::2]) == findings(traces[1::2]) == expected
+    assert "FlashInfer-Bench's rule" in log(traces[2])
+    assert traces[4]["evaluation"]["status"] == "RUNTIME_ERROR"
+    assert "must be relative" in log(traces[6])
+    assert not list(space.folder.rglob("escaped.py"))
+    assert "m.cpp:1" in log(traces[8])
+    times = traces[0]["evaluation"]["performance"]
+    speedup = times["reference_latency_ms"] / times["latency_ms"]
+    assert times["speedup_factor"] == pytest.approx(speedup)
+    saved = space.folder / "set/traces/someone/elementwise/scale.jsonl"
+    assert list(map(json.loads, saved.read_text().splitlines())) == traces
+
+
+@pytest.mark.slow
+def test_both_bindings_build_once(space, trace_set, judge):
+    trace_set("ffi", {"m.cpp": SCALE_CPP}, "m.cpp::scale", language="cpp")
+    extension = """#include <torch/extension.h>
+    PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+      m.def("scale", [](torch::Tensor x, double by, torch::Tensor y) { y.copy_(x * by); });
+    }"""
+    trace_set("torch", {"m.cpp": extension}, "m.cpp::scale", language="cpp", binding="torch")
+
+    def build_times():
+        assert findings(judge("set", status=0)) == ["passed"] * 4
+        return {path: path.stat().st_mtime_ns for path in space.folder.rglob("*.o")}
+
+    first = build_times()
+    assert len(first) == 2
+    assert build_times() == first
+
+
+def test_kernelbench(space, source, judge):
+    problem = """
+        class Model(torch.nn.Module):
+            def __init__(self, width):
+                super().__init__()
+                self.weight = torch.nn.Parameter(torch.rand(width))
+            def forward(self, x):
+                return torch.relu(x * self.weight)
+        def get_inputs(): return [torch.rand(32, 8).t()]
+        def get_init_inputs(): return [32]
+        """
+    answer = problem.replace("class Model", "class ModelNew")
+    for name in ("1_right", "2_no_relu", "3_coarse", "4_missing"):
+        source(f"level/{name}.py", problem)
+    source("answers/1_right.py", answer)
+    source("answers/2_no_relu.py", answer.replace("torch.relu", ""))
+    source("answers/3_coarse.py", answer.replace("torch.relu", "1.001 * torch.relu"))
+    arguments = ("level", "--solution", "answers", "-o", "traces.jsonl")
+
+    traces = judge(*arguments)
+
+    assert findings(traces) == ["passed", "unusual_inputs", "wrong_values", "compile_error"]
+    same = ("--iterations", 3, "--warmup-runs", 0, "--resume")
+    assert "fast_0 0.25" in space.run("eval", *arguments, *same, status=1).stdout
+
+
+def test_gpu_mode(space, source, judge):
+    pytest.importorskip("yaml")
+    space.write(
+        "largest/task.yml",
+        """
+        files:
+          - {name: submission.py, source: "@SUBMISSION@"}
+          - {name: task.py, source: ../common.py}
+          - {name: reference.py, source: reference.py}
+        tests: [{n: 9, seed: 1}]
+        benchmarks: [{n: 500, seed: 2}]
+        """,
+    )
+    space.write("common.py", "COUNT = 4")
+    source(
+        "largest/reference.py",
+        """
+        from task import COUNT
+        def generate_input(n, seed):
+            x = torch.randn(n, generator=torch.Generator().manual_seed(seed))
+            return x, {"out": torch.zeros(COUNT)}
+        def ref_kernel(data):
+            return data[1]["out"].copy_(data[0].topk(COUNT).values)
+        def check_implementation(data, output):
+            return torch.equal(output.sort().values, ref_kernel(data).flip(0)), "not the largest"
+        """,
+    )
+    kernel = """
+        from task import COUNT
+        kept = {}
+        def custom_kernel(data):
+            x, more = data
+            more["out"].copy_(x.sort().values[-COUNT:])
+            return %s
+        """
+    source("all/1_other_order.py", kernel % 'more["out"]')
+    source("all/2_stored.py", kernel % 'kept.setdefault(len(x), more["out"].clone())')
+    source("all/3_scribbles.py", kernel % 'more["out"] + 0 * x.zero_()[0]')
+
+    traces = judge("largest", "--solution", "all", status=112)
+
+    assert [trace["workload"]["uuid"] for trace in traces[:2]] == ["test.0", "benchmark.0"]
+    assert findings(traces[::2]) == ["passed", "wrong_values", "input_modified"]
+    assert findings(traces[1::2]) == findings(traces[::2])
+    assert "not the largest" in log(traces[2])
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "reason"),
+    [
+        ({"reference": None}, (), "'reference' must be given"),
+        ({"axes": {}}, (), "unknown axis 'n'"),
+        ({}, ("--atol", "lots"), "--atol cannot be lots"),
+        ({}, ("--only", "n9"), "nothing to judge"),
+        ({}, ("--resume",), "--resume needs"),
+        ({}, ("--save-results",), "for trace sets"),
+        ({}, ("-o", "problem"), "cannot write"),
+    ],
+)
+def test_bad_usage_is_refused(space, judge, change, flags, reason):
+    space.write("problem/definition.json", SCALE | change)
+    space.write("problem/workload.jsonl", [workload(1)])
+    assert reason in space.refusal("eval", "problem", "--solution", space.write("s.py", ""), *flags)
+
+
+@pytest.mark.parametrize(
+    "expression", ["9 ** 9 ** 9", "n / 0", "__import__('os')", "m", "n -", "-n"]
+)
+def test_an_axis_is_only_arithmetic(expression):
+    from warpmark._eval.definitions import BadInput, resolve_axes
+
+    declared = {"n": {"type": "var"}, "e": {"type": "expr", "expression": expression}}
+    with pytest.raises(BadInput, match="axis 'e'"):
+        resolve_axes(declared, {"n": 3})
