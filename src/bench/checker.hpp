@@ -26,10 +26,12 @@ class Checker {
   // inputs if it fails: reset the memory to the same seed then.
   Verdict judge(Check& check);
 
+  // Whether any call since the last reset wrote to a guard band.
+  [[nodiscard]] Verdict judge_guards() const;
+
  private:
   void select_rows(uint64_t seed);
   [[nodiscard]] std::vector<uint64_t> input_fingerprints() const;
-  [[nodiscard]] Verdict judge_guards() const;
   [[nodiscard]] Verdict judge_gaps() const;
   [[nodiscard]] Verdict judge_inputs() const;
   Verdict judge_values(size_t tensor, Check& check) const;

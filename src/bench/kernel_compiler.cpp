@@ -19,6 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t kLargestLibraryBytes = size_t{2} << 30;
+
 // Where a build happens, so that two processes never see each other's half-written files.
 class ScratchFolder {
  public:
@@ -91,6 +93,24 @@ std::optional<fs::path> library_for(const fs::path& rule_path, const std::string
 
 }  // namespace
 
+std::string kernel_source_digest(const fs::path& source) {
+  std::vector<fs::path> files{fs::weakly_canonical(source)};
+  std::string digests;
+  for (size_t next = 0; next < files.size(); ++next) {
+    const std::string text = read_file(files[next], kLargestLibraryBytes);
+    digests += sha256_hex(text);
+    for (size_t at = text.find("#include \""); at != std::string::npos;
+         at = text.find("#include \"", at)) {
+      at = text.find('"', at) + 1;
+      std::error_code absent;
+      const fs::path header = fs::canonical(
+          files[next].parent_path() / text.substr(at, text.find('"', at) - at), absent);
+      if (!absent && std::ranges::count(files, header) == 0) files.push_back(header);
+    }
+  }
+  return "sha256:" + (files.size() == 1 ? digests : sha256_hex(digests));
+}
+
 std::optional<fs::path> find_compiler(bool for_gpu) {
   const char* chosen = std::getenv(for_gpu ? "CUDA_HOME" : "CXX");
   if (!for_gpu) return find_program(chosen == nullptr ? "c++" : chosen);
@@ -116,8 +136,9 @@ fs::path compile_kernel(const fs::path& source, const std::vector<std::string>& 
 
   const fs::path cache = xdg_folder("XDG_CACHE_HOME", ".cache") / "kernels";
   const fs::path rule = cache / (key + ".d");
-  if (const auto name = library_for(rule, key); name && fs::exists(cache / *name))
+  if (const auto name = library_for(rule, key); name && fs::exists(cache / *name)) {
     return cache / *name;
+  }
 
   fmt::print(stderr, "compiling {}\n", source.filename().string());
   const ScratchFolder scratch(cache);
@@ -126,7 +147,19 @@ fs::path compile_kernel(const fs::path& source, const std::vector<std::string>& 
   std::ofstream(folder / header.name) << header.content;
   command.insert(command.end(), {"-I" + folder.string(), "-MMD", "-MF", folder / "rule.d", "-MT",
                                  "kernel", "-o", folder / "kernel.so"});
-  output_of(command);
+  // A file that is saved during the build may or may not be in it.
+  const auto now = [&] {
+    std::ofstream(folder / "clock") << '.';  // the file system's, which may not be ours
+    return fs::last_write_time(folder / "clock");
+  };
+  for (bool is_stale = true; is_stale;) {
+    const fs::file_time_type start = now();
+    output_of(command);
+    is_stale = std::ranges::any_of(
+        included_files(read_file(folder / "rule.d")), [&](const fs::path& file) {
+          return fs::last_write_time(file) > start && fs::last_write_time(file) <= now();
+        });
+  }
   const fs::path library = cache / library_for(folder / "rule.d", key).value();
   fs::rename(folder / "kernel.so", library);
   fs::rename(folder / "rule.d", rule);

@@ -272,6 +272,21 @@ class Measurement {
     if (contender.alive()) contender.host_us = median(times_us);
   }
 
+  // Unchecked calls leave their stray writes in the guards. If there were rivals, nobody can be
+  // blamed until it happens again, so every later call is checked.
+  void look_for_strays() {
+    const Verdict strays = checker_->judge_guards();
+    if (strays.status == Status::kPassed) return;
+    const std::vector<Contender*> suspects = living();
+    for (Contender* suspect : suspects) {
+      if (suspects.size() == 1)
+        suspect->drop(strays.status, "in one of its calls, " + strays.message);
+      if (suspects.size() > 1)
+        suspect->run.notes.push_back("one of the backends once " + strays.message);
+    }
+    checks_every_round_ = true;
+  }
+
   void start_round(RoundKind kind) {
     ++round_seed_;
     round_is_checked_ = kind == RoundKind::kLast ||
@@ -279,10 +294,17 @@ class Measurement {
                          std::bernoulli_distribution(spot_checks_.chance)(entropy_));
     // While the card is still under load.
     if (kind == RoundKind::kLast) conditions_ = worst_of(conditions_, device_.conditions());
-    if (round_is_checked_) expect_round();
+    round_is_checked_ = round_is_checked_ || checks_every_round_;
+    if (!round_is_checked_) return;
+    look_for_strays();
+    expect_round();
   }
 
   bool take_turn(Contender& contender, Timer& timer) {
+    if (!contender.alive()) {
+      timer.time([] {});
+      return false;
+    }
     memory_->prepare(round_seed_);
     const Call call = call_of(contender);
     const std::function<void()> eager = [&] { contender.backend->call(call); };
@@ -360,6 +382,7 @@ class Measurement {
 
   uint64_t round_seed_;
   bool round_is_checked_ = false;
+  bool checks_every_round_ = false;
   double checking_seconds_ = 0;
   std::random_device entropy_;  // not the seed, or a kernel could foresee the checks
   Conditions conditions_;

@@ -20,6 +20,7 @@ constexpr double kSameWithin = 0.03;
 struct Sides {
   std::vector<const Run*> old_runs;
   std::vector<const Run*> new_runs;
+  bool backend_is_on_both = false;
 };
 
 // The logarithm of one side's time.
@@ -60,7 +61,14 @@ std::optional<Estimate> estimate(const std::vector<const Run*>& runs, std::optio
 }
 
 void require_comparable(const Run& old_run, const Run& new_run) {
-  if (const std::optional<std::string> unlike = unlike_conditions(old_run, new_run)) {
+  std::optional<std::string> unlike = unlike_conditions(old_run, new_run);
+  // Tools count a little differently, but random lengths from another seed differ more.
+  if (!unlike && old_run.flops > 0 && new_run.flops > 0 &&
+      std::abs(new_run.flops / old_run.flops - 1) > 0.02) {
+    unlike = fmt::format("{:.0f} FLOPs against {:.0f}; were the lengths random?", old_run.flops,
+                         new_run.flops);
+  }
+  if (unlike) {
     throw InputError(
         fmt::format("the runs of {} are not comparable: {}", old_run.routine, *unlike));
   }
@@ -71,19 +79,23 @@ bool any_failed(const std::vector<const Run*>& runs) {
 }
 
 Difference difference_of(const Sides& sides, double deviate, std::optional<double> drift) {
-  const Run& first = *(sides.new_runs.empty() ? sides.old_runs : sides.new_runs).front();
+  const Run& first = *(sides.new_runs.empty() ||
+                               (sides.new_runs.front()->backend.empty() && !sides.old_runs.empty())
+                           ? sides.old_runs
+                           : sides.new_runs)
+                          .front();
   Difference difference{first.routine, first.axes, first.backend};
   const std::optional<Estimate> before = estimate(sides.old_runs, drift);
   const std::optional<Estimate> after = estimate(sides.new_runs, drift);
   if (before) difference.old_us = std::exp(before->centre);
   if (after) difference.new_us = std::exp(after->centre);
 
-  if (before && any_failed(sides.new_runs)) {
+  if (before && (any_failed(sides.new_runs) || (!after && !sides.new_runs.empty()))) {
     difference.change = Change::kBroken;
   } else if (after && !before) {
     difference.change = any_failed(sides.old_runs) ? Change::kFixed : Change::kOnlyNew;
   } else if (before && !after) {
-    difference.change = Change::kOnlyOld;
+    difference.change = sides.backend_is_on_both ? Change::kMissing : Change::kOnlyOld;
   } else if (before) {
     const double shift = after->centre - before->centre;
     const double margin = deviate * std::sqrt(before->variance + after->variance);
@@ -92,30 +104,45 @@ Difference difference_of(const Sides& sides, double deviate, std::optional<doubl
         std::max(kSameWithin, 2 * deviate * std::hypot(before->drift, after->drift));
     difference.low_ratio = std::exp(shift - margin);
     difference.high_ratio = std::exp(shift + margin);
-    if (std::abs(shift) + margin <= same_within) difference.change = Change::kSame;
+    if (std::abs(shift) <= kSameWithin && std::abs(shift) + margin <= same_within) {
+      difference.change = Change::kSame;
+    }
     if (shift > margin) difference.change = Change::kSlower;
     if (shift < -margin) difference.change = Change::kFaster;
   }
   return difference;
 }
 
-bool has_one_backend(std::span<const Run> runs) {
-  return std::ranges::all_of(runs,
-                             [&](const Run& run) { return run.backend == runs.front().backend; });
+std::set<std::string> backends_of(std::span<const Run> runs) {
+  std::set<std::string> names;
+  for (const Run& run : runs) names.insert(run.backend);
+  names.erase("");
+  return names;
 }
 
 // In order of first appearance. With one backend a side, its name need not match.
 std::vector<Sides> pair_up(std::span<const Run> old_runs, std::span<const Run> new_runs) {
-  const bool by_backend = !has_one_backend(old_runs) || !has_one_backend(new_runs);
+  const std::set<std::string> old_backends = backends_of(old_runs);
+  const std::set<std::string> new_backends = backends_of(new_runs);
+  const bool by_backend = old_backends.size() > 1 || new_backends.size() > 1;
   std::map<std::tuple<std::string, Axes::Values, std::string>, size_t> places;
   std::vector<Sides> pairs;
-  const auto sides_of = [&](const Run& run) -> Sides& {
+  const auto sides_of = [&](const Run& run, const std::string& backend) -> Sides& {
     const auto [place, is_new] = places.try_emplace(
-        {run.routine, run.axes.values(), by_backend ? run.backend : ""}, pairs.size());
+        {run.routine, run.axes.values(), by_backend ? backend : ""}, pairs.size());
     return is_new ? pairs.emplace_back() : pairs[place->second];
   };
-  for (const Run& run : old_runs) sides_of(run).old_runs.push_back(&run);
-  for (const Run& run : new_runs) sides_of(run).new_runs.push_back(&run);
+  for (const Run& run : old_runs) {
+    sides_of(run, run.backend).old_runs.push_back(&run);
+    sides_of(run, run.backend).backend_is_on_both =
+        !by_backend || new_backends.contains(run.backend);
+  }
+  for (const Run& run : new_runs) {
+    // A failure that no backend was blamed for fails them all.
+    for (const std::string& backend : run.backend.empty() ? old_backends : std::set{run.backend}) {
+      sides_of(run, backend).new_runs.push_back(&run);
+    }
+  }
   return pairs;
 }
 
@@ -137,8 +164,8 @@ bool check_pair(const Sides& sides) {
 }  // namespace
 
 std::string_view change_name(Change change) {
-  constexpr std::array kNames{"same",   "faster", "slower",   "undecided",
-                              "broken", "fixed",  "only old", "only new"};
+  constexpr std::array kNames{"same",    "faster", "slower",   "undecided", "broken",
+                              "missing", "fixed",  "only old", "only new"};
   return kNames.at(static_cast<size_t>(change));
 }
 

@@ -15,16 +15,17 @@ enum class Change {
   kFaster,
   kSlower,
   kUndecided,
-  kBroken,  // it passed, and now fails
+  kBroken,   // it passed, and now fails or is skipped
+  kMissing,  // the new side has the backend, but not this case
   kFixed,
-  kOnlyOld,  // no time on the other side, and no failure either
+  kOnlyOld,  // the new side lacks the backend
   kOnlyNew,
 };
 
 std::string_view change_name(Change change);
 
 inline bool is_regression(Change change) {
-  return change == Change::kSlower || change == Change::kBroken;
+  return change == Change::kSlower || change == Change::kBroken || change == Change::kMissing;
 }
 
 // One case on one backend.

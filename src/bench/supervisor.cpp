@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "bench/channel.hpp"
 #include "bench/process.hpp"
@@ -71,6 +72,7 @@ Supervisor::Attempt Supervisor::attempt(const Request& request) {
   for (Json message;; while_waiting_()) {
     const Channel::Outcome outcome = worker->channel.receive(message, kPollSeconds);
     if (outcome == Channel::Outcome::kClosed) {
+      while_waiting_();  // a signal that stops us too is no verdict on the backend
       return lost(Status::kCrashed, "the worker " + ending_text(worker->process.kill()));
     }
     if (outcome == Channel::Outcome::kTimedOut) {
@@ -99,10 +101,13 @@ Supervisor::Attempt Supervisor::attempt(const Request& request) {
 }
 
 std::vector<Run> Supervisor::run(Request request) {
-  while (true) {
+  for (bool may_retry = true;;) {
     Attempt outcome = attempt(request);
     if (outcome.runs) return std::move(*outcome.runs);
     const bool blamed = !outcome.casualty.backend.empty();
+    // With nobody to blame, the worker may have been killed from outside.
+    if (!blamed && outcome.casualty.status == Status::kCrashed && std::exchange(may_retry, false))
+      continue;
     request.settled.push_back(std::move(outcome.casualty));
     if (!blamed) return request.settled;
   }

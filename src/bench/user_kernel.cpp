@@ -6,8 +6,6 @@
 
 #include "bench/kernel_compiler.hpp"
 #include "bench/shared_library.hpp"
-#include "run/files.hpp"
-#include "run/sha256.hpp"
 #include "warpmark/kernel.h"
 
 namespace warpmark {
@@ -16,8 +14,6 @@ namespace {
 static_assert(sizeof(WarpmarkTensor) == sizeof(Tensor) &&
               offsetof(WarpmarkTensor, strides) == offsetof(Tensor, strides) &&
               WARPMARK_UINT8 == static_cast<int>(DType::kUInt8));
-
-constexpr size_t kLargestLibraryBytes = size_t{2} << 30;
 
 struct Built {
   std::string library;
@@ -32,7 +28,6 @@ const Built& build_once(const BackendChoice& choice, Device& device) {
   Built& built = entry->second;
   if (!is_new) return built;
   try {
-    built.digest = "sha256:" + sha256_hex(read_file(choice.file, kLargestLibraryBytes));
     built.library =
         choice.file.ends_with(".so")
             ? choice.file
@@ -40,6 +35,7 @@ const Built& build_once(const BackendChoice& choice, Device& device) {
   } catch (const std::exception& error) {
     built.failure = error.what();
   }
+  built.digest = kernel_source_digest(choice.file);
   return built;
 }
 

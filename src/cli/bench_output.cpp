@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "cli/run_sources.hpp"
 #include "formats/run_csv.hpp"
 #include "warpmark/error.hpp"
 
@@ -21,11 +22,7 @@ void refuse_to_overwrite_inputs(const std::string& output, const BenchPlan& plan
   for (const PlannedCase& planned : plan.cases) {
     for (const BackendChoice& backend : planned.request.backends) inputs.push_back(backend.file);
   }
-  for (const std::string& input : inputs) {
-    if (std::error_code ignored; std::filesystem::equivalent(output, input, ignored)) {
-      throw InputError(fmt::format("--output_path would overwrite {}, which is an input", input));
-    }
-  }
+  refuse_to_overwrite(output, inputs, plan.flags);
 }
 
 // FlashInfer's ways to name cases keep its [PERF] lines, for the scripts that read them.

@@ -108,6 +108,7 @@ int compare_command(Arguments arguments) {
         {"old_backend", kValue, "take only this backend from the old side"},
         {"new_backend", kValue, "and this one from the new side"},
         {"drift", kValue, "percent by which a median varies between processes"},
+        {"allow_missing", kSwitch, "leave out the cases that the new side did not run"},
         {"markdown", kSwitch, "print a table for a pull request"},
         json_flag(),
         index_flag()}},
@@ -116,7 +117,11 @@ int compare_command(Arguments arguments) {
   const std::optional<double> drift =
       flags.has("drift") ? std::optional(flags.real("drift", 0) / 100) : std::nullopt;
   const std::vector<Run> old_runs = side(flags, "old");
-  const Differences differences = compare_runs(old_runs, side(flags, "new"), drift);
+  Differences differences = compare_runs(old_runs, side(flags, "new"), drift);
+  if (flags.has("allow_missing")) {
+    std::erase_if(differences,
+                  [](const Difference& one) { return one.change == Change::kMissing; });
+  }
   if (differences.empty()) throw InputError("neither side has a time to compare");
 
   if (flags.has("json")) {

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "run/files.hpp"
+#include "bench/kernel_compiler.hpp"
 #include "run/sha256.hpp"
 #include "warpmark/error.hpp"
 
@@ -37,7 +37,7 @@ std::string plan_digest(const BenchPlan& plan) {
     for (const BackendChoice& backend : planned.request.backends) kernels.insert(backend.file);
   }
   kernels.erase("");
-  for (const std::string& file : kernels) digest += sha256_hex(read_file(file, SIZE_MAX));
+  for (const std::string& file : kernels) digest += kernel_source_digest(file);
   return sha256_hex(digest).substr(0, 16);
 }
 

@@ -43,7 +43,7 @@ std::string overview() {
   text += "\nBackends\n";
   for (const auto& [package, names] : by_package) {
     text +=
-        fmt::format("  {:<20}{}\n", package.empty() ? "built in" : package, fmt::join(names, " "));
+        fmt::format("  {:<24}{}\n", package.empty() ? "built in" : package, fmt::join(names, " "));
   }
   return text;
 }

@@ -22,11 +22,9 @@ int report_command(Arguments arguments) {
   if (!flags.has("runs"))
     throw InputError("name some results: warpmark report RUNS... -o report.html");
   const std::string path = flags.text("output", "report.html");
+  refuse_to_overwrite(path, flags.list("runs"), flags);
   std::vector<Run> runs;
   for (const std::string& source : flags.list("runs")) {
-    if (std::error_code ignored; std::filesystem::equivalent(path, source, ignored)) {
-      throw InputError(fmt::format("--output would overwrite {}, which is an input", source));
-    }
     std::ranges::move(runs_from(source, flags), std::back_inserter(runs));
   }
   const std::string page = web::report_page(runs, flags.text("title", "Benchmark report"));

@@ -26,4 +26,15 @@ std::vector<Run> runs_from(const std::string& source, const Flags& flags) {
   return runs;
 }
 
+void refuse_to_overwrite(const std::string& output, std::vector<std::string> inputs,
+                         const Flags& flags) {
+  inputs.push_back(index::index_path(flags.text("index")));
+  std::error_code ignored;
+  for (const std::string& input : inputs) {
+    if (input == output || std::filesystem::equivalent(output, input, ignored)) {
+      throw InputError("the output would overwrite " + input + ", which is an input");
+    }
+  }
+}
+
 }  // namespace warpmark

@@ -12,4 +12,8 @@ namespace warpmark {
 // Throws InputError.
 std::vector<Run> runs_from(const std::string& source, const Flags& flags);
 
+// Throws InputError if `output` is one of `inputs`, or the index.
+void refuse_to_overwrite(const std::string& output, std::vector<std::string> inputs,
+                         const Flags& flags);
+
 }  // namespace warpmark

@@ -41,8 +41,9 @@ class DeviceLauncher : public Launcher {
     } else {
       std::istringstream names(devices);
       for (std::string name; std::getline(names, name, ',');) {
-        devices_.push_back(
-            name.find_first_not_of("0123456789") == std::string::npos ? "cuda:" + name : name);
+        if (name.starts_with("cuda:")) name.erase(0, 5);
+        const Axis ordinal{.name = "devices"};
+        devices_.push_back(name == "cpu" ? name : "cuda:" + axis_text(parse_axis(ordinal, name)));
       }
     }
     if (devices_.empty()) throw InputError(fmt::format("--devices {} finds no GPU", devices));

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "bench/statistics.hpp"
 #include "formats/import/flashinfer_table.hpp"
 #include "formats/text_lines.hpp"
 #include "ops/operator.hpp"
@@ -29,6 +30,11 @@ std::string cell_text(const Document& cell) {
   return text.starts_with("torch.") ? text.substr(6) : text;
 }
 
+// Less the apostrophe that keeps a spreadsheet from running it.
+std::string unguarded(const std::string& text) {
+  return text.starts_with('\'') && text.find_first_of("=+-@") == 1 ? text.substr(1) : text;
+}
+
 // For a routine that we have, the axes that `bench` would give the case. For another, all its
 // flags.
 Axes axes_of(const std::string& routine, const Document& cells) {
@@ -52,7 +58,10 @@ Timing timing_of(const Document& cells) {
   const double deviation_us = 1e3 * required_number(cells, "std_time");
   // For normal samples, the standard error of a median is 1.2533 times that of a mean.
   const double half_width = 1.96 * 1.2533 * deviation_us / std::sqrt(kFlashInferSamples);
-  return {.median_us = median_us,
+  // The count alone tells that there were too few for an interval.
+  const bool too_few = number_at(cells, "samples").value_or(kFewestSamples) < kFewestSamples;
+  return {.samples_us = too_few ? std::vector{median_us} : std::vector<double>{},
+          .median_us = median_us,
           .median_low_us = number_at(cells, "median_low_us").value_or(median_us - half_width),
           .median_high_us = number_at(cells, "median_high_us").value_or(median_us + half_width),
           .deviation_us = deviation_us};
@@ -65,14 +74,14 @@ Run run_of(const Document& cells) {
   };
   const auto flag = [&](const char* column) { return is_true(member(cells, column)); };
   Run run{.routine = text_or("routine", ""),
-          .backend = text_or("backend", ""),
+          .backend = unguarded(text_or("backend", "")),
           .status = parse_status(text_or("status", "passed")),
           .protocol = {text_or("timer", flag("use_cupti") ? "cupti" : "events"),
                        text_or("cache", member(cells, "cold_l2_cache") == false ? "warm" : "write"),
                        flag("no_cuda_graph") ? "eager" : "graph", flag("enable_pdl")},
           .environment = {.device = text_or("gpu", "")},
           .suite = text_or("suite", "")};
-  if (run.backend.empty() && is_failure(run.status)) return run;  // a broken line of a list
+  if (is_failure(run.status) && member(cells, "timer").is_null()) return {};  // a broken line
   run.axes = axes_of(required_text(cells, "routine"), cells);
   if (run.status != Status::kPassed) return run;
   run.timing = timing_of(cells);
@@ -111,7 +120,9 @@ std::vector<Run> read_runs(const std::string& path) {
                                        add(line, [&] { return run_of(cells()); });
                                      });
   }
-  std::erase_if(runs, [](const Run& run) { return run.backend.empty(); });
+  std::erase_if(runs, [](const Run& run) {
+    return run.backend.empty() && run.protocol.timer.empty();
+  });  // broken lines
   if (runs.empty()) {
     throw InputError(path +
                      " holds no results: expected the lines of `bench --json`, or a CSV file");

@@ -28,6 +28,20 @@ const EmbeddedFile* find_built_in(const std::string& name) {
   return nullptr;
 }
 
+// A mistyped key would otherwise change the case without a word.
+void require_known_keys(const Json& line) {
+  static const std::set<std::string> kKnown{
+      "routine", "axes", "defaults", "credit", "q_lens", "kv_lens",
+      // Published workloads also have these, which `bench` does not use.
+      "lens", "uuid", "inputs", "tolerance"};
+  for (const auto& item : line.items()) {
+    if (!kKnown.contains(item.key())) {
+      throw InputError(
+          fmt::format(R"(unknown key "{}"; a case has "routine" and "axes")", item.key()));
+    }
+  }
+}
+
 void read_case(const Json& line, SuiteCase& entry) {
   if (!line.contains("axes")) throw InputError(R"(expected "axes" or "defaults")");
   entry.routine = line.value("routine", entry.routine);
@@ -47,6 +61,7 @@ std::vector<SuiteCase> read_cases(std::string_view text, const std::string& sour
     entry.place = fmt::format("{}:{}", source, text_line.number);
     try {
       const Json line = parse_json_object(text_line.text);
+      require_known_keys(line);
       if (line.contains("defaults")) {
         defaults = {.routine = line.value("routine", ""),
                     .constants = line["defaults"].get<Axes>()};
@@ -55,6 +70,10 @@ std::vector<SuiteCase> read_cases(std::string_view text, const std::string& sour
       read_case(line, entry);
     } catch (const std::exception& error) {
       entry.error = error.what();
+      if (text_line.text.find("defaults") != std::string_view::npos) {
+        defaults = {
+            .error = fmt::format("it depends on the broken defaults of line {}", text_line.number)};
+      }
     }
     cases.push_back(std::move(entry));
   }

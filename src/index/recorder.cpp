@@ -81,6 +81,8 @@ std::vector<std::string> Recorder::publish(std::span<const Run> runs) {
         formats::add_bench_line(session, line, origin, kernel_text(run)).value_or(""));
   }
   publisher.commit();
+  index_->execute_script(
+      "PRAGMA shrink_memory");  // or a long sweep fills a cache sized for imports
   return digests;
 }
 

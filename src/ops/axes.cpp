@@ -15,6 +15,7 @@ namespace {
 
 // Keeps the product of two axes inside 64 bits, and is far past any card's memory.
 constexpr int64_t kLargestInteger = INT32_MAX;
+constexpr double kLargestReal = 1e30;  // kernels take fp32
 
 [[noreturn]] void reject(const Axis& axis, std::string_view wanted, std::string_view given) {
   throw InputError(fmt::format("--{} must be {}, not '{}'", axis.name, wanted, given));
@@ -47,16 +48,23 @@ AxisValue checked(const Axis& axis, AxisValue value) {
   if (const auto* whole = std::get_if<int64_t>(&value); whole && axis.kind == AxisKind::kReal) {
     value = static_cast<double>(*whole);
   }
+  if (const auto* real = std::get_if<double>(&value); real && axis.kind == AxisKind::kInteger &&
+                                                      std::abs(*real) < 0x1p53 &&
+                                                      *real == std::trunc(*real)) {
+    value = static_cast<int64_t>(*real);
+  }
   if (value.index() != static_cast<size_t>(axis.kind)) {
-    reject(axis, kind_name(axis.kind), axis_text(value));
+    const bool is_text = std::holds_alternative<std::string>(value);
+    reject(axis, kind_name(axis.kind),
+           fmt::format(fmt::runtime(is_text ? "\"{}\"" : "{}"), axis_text(value)));
   }
   if (const auto* whole = std::get_if<int64_t>(&value)) check_integer(axis, *whole);
   if (const auto* list = std::get_if<std::vector<int64_t>>(&value)) {
     for (const int64_t number : *list) check_integer(axis, number);
   }
   if (const auto* real = std::get_if<double>(&value)) {
-    if (!std::isfinite(*real) || *real < axis.minimum) {
-      reject(axis, fmt::format("finite and at least {}", axis.minimum), axis_text(value));
+    if (!(*real >= axis.minimum && *real <= kLargestReal)) {
+      reject(axis, fmt::format("between {} and {}", axis.minimum, kLargestReal), axis_text(value));
     }
   }
   if (const auto* word = std::get_if<std::string>(&value); word && !axis.choices.empty()) {

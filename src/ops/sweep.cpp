@@ -45,9 +45,9 @@ std::vector<AxisValue> parse_sweep(const Axis& axis, std::string_view text) {
   std::vector<AxisValue> values;
   for (const std::string_view item : split(text, ',')) {
     const bool whole = axis.kind == AxisKind::kInteger;
-    if (whole && !values.empty() && item.size() == 3 && item.starts_with('0')) {
-      throw InputError(
-          fmt::format("--{} {}: a comma separates values, not thousands", axis.name, text));
+    if (!values.empty() && item.size() > 1 && item[0] == '0' && std::isdigit(item[1]) != 0) {
+      throw InputError(fmt::format("--{} {}: a comma separates values, not thousands or decimals",
+                                   axis.name, text));
     }
     if (whole && item.find(':') != std::string_view::npos) {
       append_range(axis, item, values);

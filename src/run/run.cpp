@@ -95,6 +95,9 @@ std::optional<std::string> unlike_conditions(const Run& left, const Run& right) 
   if (!left.environment.device.empty() && !right.environment.device.empty()) {
     note("device", left.environment.device, right.environment.device);
   }
+  if (left.environment.processors > 0 && right.environment.processors > 0) {
+    note("processors", left.environment.processors, right.environment.processors);
+  }
   note("timer", left.protocol.timer, right.protocol.timer);
   note("cache", left.protocol.cache, right.protocol.cache);
   note("launch", left.protocol.launch, right.protocol.launch);

@@ -74,6 +74,20 @@ TEST_F(CheckerTest, SeesStrayWrites) {
   expect_verdict(judge_poke(0, 100, BFloat16::encode(99)), Status::kInputModified, "changed x");
 }
 
+TEST_F(CheckerTest, AStrayWriteInAnUncheckedCallIsNotForgotten) {
+  int calls = 0;
+  const auto suspect = [&](const Call& call) {
+    run_reference(call);
+    if (++calls == 2) poke(call.tensors[2], 64, 0);
+  };
+  Request request =
+      quick_request("rmsnorm", {{"batch_size", int64_t{1}}, {"hidden_size", int64_t{64}}});
+  request.protocol.launch = "eager";
+  request.sampling.warmups = 1;
+  const auto run = measure_kernels(request, device(), {{"suspect", suspect}}).at("suspect");
+  EXPECT_THAT(run.notes, testing::Contains(HasSubstr("once wrote past the end of out")));
+}
+
 TEST_F(CheckerTest, TinyOutputsAreNoExcuse) {
   for (const float answer : {0.0F, 1e-6F}) {
     const warpmark::Run run = judge_kernel(
@@ -105,7 +119,7 @@ TEST_F(CheckerTest, NoTwoRoundsShareInputsAndInPlaceOperandsAreFresh) {
     std::vector<uint16_t> residual(64);
     copy_to_host(device().executor(), residual.data(), call.tensors[1].data, 128);
     seen.insert(residual);
-    for (const uint16_t bits : residual) EXPECT_LT(std::abs(BFloat16::decode(bits)), 6);
+    for (const uint16_t bits : residual) EXPECT_LT(std::abs(BFloat16::decode(bits)), 24);
     find_operator("fused_add_rmsnorm")
         .reference(call, {.where = device().executor(), .results = call.tensors});
   };

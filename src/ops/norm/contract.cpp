@@ -115,6 +115,11 @@ Problem describe(const Form& form, const Axes& axes) {
 
   Problem problem;
   problem.tensors.assign(form.adds() ? 2 : 1, rows_of(dtype));
+  problem.tensors.back().fill = [form](const FillContext& context) {
+    normal_fill()(context);
+    norm::make_rows_uneven(context.call.tensors[0], form.adds() ? context.tensor : Tensor{},
+                           context.seed, context.where);
+  };
   problem.tensors.push_back({dense_layout(dtype, {width}),
                              axes.has("weight_value")
                                  ? constant_fill(static_cast<float>(axes.real("weight_value")))

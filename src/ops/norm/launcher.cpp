@@ -48,6 +48,12 @@ norm::Rows rows_of(std::string_view name, const Tensor& tensor, int split, bool 
   return {static_cast<std::byte*>(tensor.data), tokens.stride * bytes, heads.stride * bytes};
 }
 
+// With one row, strides do not matter, unless its bits must be those that it would get in a batch.
+bool allows_wide_loads(Tensor tensor, const LaunchOptions& launch) {
+  if (launch.batch_invariant) tensor.shape.fill(2);
+  return rows_aligned(tensor, norm::kWidePack * dtype_bytes(tensor.dtype));
+}
+
 void require_like_x(std::string_view name, const Tensor& tensor, const Tensor& x) {
   require_shape(name, tensor, shape_of(x));
   require_unit_stride(name, tensor);
@@ -93,9 +99,10 @@ void run_norm(const Tensor& x, const Tensor* residual, norm::Residual use, const
   const norm::Shape shape{.tokens = merge_axes(x, 0, split).count,
                           .heads = merge_axes(x, split, leading).count,
                           .width = x.width(),
-                          .aligned = rows_aligned(x, 16) && rows_aligned(weight, 16) &&
-                                     rows_aligned(out, norm::kWidePack * dtype_bytes(out.dtype)) &&
-                                     (residual == nullptr || rows_aligned(*residual, 16)),
+                          .aligned = allows_wide_loads(x, launch) &&
+                                     allows_wide_loads(weight, launch) &&
+                                     allows_wide_loads(out, launch) &&
+                                     (residual == nullptr || allows_wide_loads(*residual, launch)),
                           .writes_inputs = stores_sum || out.data == x.data ||
                                            (residual != nullptr && out.data == residual->data),
                           .has_residual = residual != nullptr,

@@ -41,7 +41,38 @@ struct NormRow {
   }
 };
 
+struct UnevenRow {
+  Tensor x;
+  Tensor residual;
+  uint64_t seed;
+
+  WARPMARK_HOST_DEVICE void scale_row(const Tensor& tensor, int64_t row, float scale) const {
+    const int64_t offset = row_offset(tensor, row);
+    for (int64_t column = Team::lane(); column < tensor.width(); column += Team::size()) {
+      store(tensor, offset + column, load(tensor, offset + column) * scale);
+    }
+  }
+
+  WARPMARK_HOST_DEVICE void operator()(int64_t row) const {
+    const uint64_t turn = (seed * 0x9E3779B97F4A7C15U >> 32) + row;
+    const float scale = turn % 4 == 0 ? 0x1p-10F : turn % 4 == 2 ? 4 : 1;
+    if (scale != 1) scale_row(x, row, scale);
+    if (scale != 1 && residual.present()) scale_row(residual, row, scale);
+    Team::sync();
+    if (Team::lane() != 0) return;
+    const int64_t width = x.width();
+    const float peak = scale * sqrtf(static_cast<float>(width)) / 2;
+    store(x, row_offset(x, row), peak);
+    store(x, row_offset(x, row) + static_cast<int64_t>(turn * 2654435761U % width), -peak);
+    store(x, row_offset(x, row) + width - 1, peak);
+  }
+};
+
 }  // namespace
+
+void make_rows_uneven(const Tensor& x, const Tensor& residual, uint64_t seed, Executor where) {
+  for_each_team(where, row_count(x), UnevenRow{x, residual, seed});
+}
 
 void reference(const Operands& operands, float limit, const ReferenceJob& job) {
   if (job.fp64) {

@@ -52,7 +52,7 @@ def test_flags_are_read_as_argparse_reads_them(bench):
         (["--batch_size", "-4"], "--batch_size must be between 1 and"),
         (["--batch_size", "1.5"], "--batch_size must be a whole number"),
         (["--batch_size", "9" * 30], "--batch_size must be"),
-        (["--eps", "nan"], "--eps must be finite"),
+        (["--eps", "nan"], "--eps must be between"),
         (["--input_dtype", "float32"], "one of bfloat16, float16"),
         (["--cache", "cold"], "one of read, write, warm"),
         (["--num_iters", "0"], "--num_iters must be between 1"),
@@ -154,6 +154,16 @@ def test_a_suite_file_takes_its_namesakes_defaults_and_survives_bad_lines(space,
     assert [run["status"] for run in result.runs] == ["passed", "error", "error", "error"]
     assert result.runs[0]["axes"]["hidden_size"] == 128
     assert "rmsnorm_h128.jsonl:3: --batch_size must be a whole number" in result.stderr
+
+
+def test_lines_under_broken_defaults_or_with_unknown_keys_do_not_run(space, bench):
+    good = '{"routine": "rmsnorm", "defaults": {"hidden_size": 8}}'
+    case = '{"axes": {"batch_size": 2.0}}'
+    lines = [good, case, '{"defaults": {"hidden_size": 16,}}', case, good, '{"eps": 1, "axes": {}}']
+    result = bench("--suite", space.write("mine.jsonl", "\n".join(lines)), status=2)
+    assert [run["status"] for run in result.runs] == ["passed", "error", "error", "error"]
+    assert "broken defaults of line 3" in result.runs[2]["message"]
+    assert 'unknown key "eps"' in result.runs[3]["message"]
 
 
 def test_list_and_doctor(space):

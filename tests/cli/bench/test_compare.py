@@ -14,6 +14,7 @@ FLASHINFER_HEADER = (
 def result_file(space, bench):
     """Writes a result file that has these medians, each known to within `spread` of itself."""
     (template,) = bench("-R", "rmsnorm", "--batch_size", "1", "--hidden_size", "8").runs
+    template["flops"] = 0
     template["protocol"] |= {"timer": "cupti", "cache": "read", "launch": "graph"}
 
     def write(name, medians, spread=0.004, **changes):
@@ -56,7 +57,7 @@ def test_one_build_twice_is_no_regression_and_a_slower_one_is(space, sleeper):
 def test_every_verdict(space, result_file):
     old = result_file("old.jsonl", [10, 10, 10, 10, 10, None, 10])
     new = result_file("new.jsonl", [10.02, 10.3, 9.7, 10.15, None, 10])
-    expected = ["same", "slower", "faster", "undecided", "broken", "fixed", "only old"]
+    expected = ["same", "slower", "faster", "undecided", "broken", "fixed", "missing"]
     assert verdicts(space, old, new, status=1) == expected
 
 
@@ -69,12 +70,24 @@ def test_noise_drift_and_many_cases_each_widen_the_interval(space, result_file):
     assert verdicts(space, *many)[0] == "undecided"
 
 
+def test_a_gate_fails_on_cases_that_are_lost_or_skipped(space, result_file):
+    old = result_file("old.jsonl", [10, 10])
+    short = result_file("short.jsonl", [10])
+    assert verdicts(space, old, short, status=1) == ["same", "missing"]
+    assert verdicts(space, old, short, "--allow_missing") == ["same"]
+    for changes in [{"status": "skipped"}, {"status": "crashed", "backend": ""}]:
+        new = result_file("new.jsonl", [10, 10], **changes)
+        assert verdicts(space, old, new, status=1) == ["broken", "broken"]
+
+
 def test_unlike_runs_are_refused_by_name(space, result_file):
     other = {"timer": "events", "cache": "warm", "launch": "graph", "dependent_launch": False}
     old, new = result_file("old.jsonl", [10]), result_file("new.jsonl", [10], protocol=other)
     assert "timer cupti against events; cache read against warm" in space.refusal(
         "compare", old, new
     )
+    less, more = (result_file(f"{flops}.jsonl", [10], flops=flops) for flops in (100, 200))
+    assert "100 FLOPs against 200" in space.refusal("compare", less, more)
     elsewhere = result_file("elsewhere.jsonl", [10], routine="gemma_rmsnorm")
     assert "no case and backend in common" in space.refusal("compare", old, elsewhere)
 

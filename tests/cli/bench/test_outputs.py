@@ -63,6 +63,7 @@ def test_the_csv_has_every_flashinfer_column(space, bench, examples):
 def test_no_file_is_lost_to_a_run_that_never_started(space, bench):
     cases = space.write("cases.txt", " ".join(NORM))
     assert "is an input" in bench("--testlist", cases, "--output_path", cases, status=2).stderr
+    assert "is an input" in bench(*NORM, "--output_path", space.index, status=2).stderr
     bench(*NORM, "--output_path", cases, device="cuda:99", status=2)
     assert cases.read_text() == " ".join(NORM)
 

@@ -85,10 +85,11 @@ def test_a_killed_run_resumes_with_nothing_lost_or_doubled(space, sleeper):
 
 
 def test_a_run_is_not_resumed_with_a_changed_kernel(space, bench, sleeper):
-    kernel = space.write("mine.cpp", sleeper.read_text())
+    header = space.write("mine.h", sleeper.read_text())
+    kernel = space.write("mine.cpp", '#include "mine.h"\n')
     run = ["-R", "empty", "--launches", "3:4", "--kernel", kernel]
     bench(*run, env=FATAL, status=-signal.SIGKILL)
-    kernel.write_text(kernel.read_text() + "// changed\n")
+    header.write_text(header.read_text() + "// changed\n")
     assert "starting afresh" in bench(*run, "--resume", env=FATAL).stderr
     assert logged(space) == [3, 3, 4, 4]
 

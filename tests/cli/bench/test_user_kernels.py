@@ -61,6 +61,30 @@ def test_a_kernel_compiles_once_until_a_header_changes(space, bench):
     assert outcomes == [("one", True), ("one", False), ("two", True), ("one", False)]
 
 
+def test_a_file_saved_during_its_build_is_built_again(space, bench):
+    source = space.write("kernel.cpp", REFUSER)
+    space.write("my words.h", '#define WORDS "old"')
+    saves_once = 'grep -q old my*.h && echo \'#define WORDS "new"\' >"my words.h"'
+    compiler = space.write("compiler", f'#!/bin/sh\nc++ "$@"\n{saves_once}\nexit 0\n')
+    compiler.chmod(0o700)
+    result = bench(*NORM, "--kernel", source, env={"CXX": str(compiler)}, status=1)
+    assert result.runs[1]["message"] == "new"
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("column < width; ++column) squares", "column < width - 8; ++column) squares"),
+        ("squares / static_cast<float>(width)", "2.0F"),
+        (" + call->scalars[0]", ""),
+    ],
+)
+def test_a_wrong_sum_of_squares_is_caught(space, bench, examples, right, wrong):
+    kernel = space.write("slip.cpp", (examples / "my_norm.cpp").read_text().replace(right, wrong))
+    runs = bench(*NORM, "--hidden_size", "16384", "--kernel", kernel, status=1).runs
+    assert runs[1]["status"] == "wrong_values"
+
+
 def test_a_compiled_library_is_taken_as_it_is(space, bench, examples):
     include = examples.parents[1] / "include"
     command = ["c++", "-std=c++20", "-shared", "-fPIC", "-I", include, examples / "my_norm.cpp"]
