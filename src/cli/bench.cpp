@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "bench/supervisor.hpp"

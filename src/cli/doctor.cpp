@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "bench/backend.hpp"
 #include "bench/kernel_compiler.hpp"
 #include "bench/supervisor.hpp"

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "bench/backend.hpp"
 #include "bench/checker.hpp"
 #include "bench/process.hpp"

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "ops/operator.hpp"
 #include "warpmark/error.hpp"
 
