@@ -18,6 +18,11 @@ constexpr int64_t kLatent = 512;
 constexpr int64_t kRope = 64;
 constexpr double kDeepSeekScale = 0.1352337747812271;
 
+// The published problems let 1% of elements miss, by any amount. Where 16-bit weights and partial
+// results cancel, a right kernel misses about one in 10^9, and narrowly; only such are let through.
+constexpr Tolerance kOutputTolerance{
+    .outliers = {.share = 2e-4, .row_error = 0.01, .element_error = 0.02}};
+
 // What the three routines' flags come down to.
 struct Case {
   bool ragged = false;  // has qo_indptr
@@ -117,7 +122,7 @@ Problem describe(const Case& c, uint64_t seed) {
                               cache(kRope, c.kpe_scale),
                               paging.kv_indptr,
                               paging.kv_indices,
-                              queries(kLatent),
+                              {.layout = queries(kLatent).layout, .tolerance = kOutputTolerance},
                               {.layout = dense_layout(DType::kFloat32, {tokens, c.heads}),
                                .tolerance = {.scaled_to_row = false}},
                               paging.kv_last_page_len,
