@@ -65,7 +65,8 @@ Usage usage() {
            {"resume", kSwitch, "skip what --output or --save-results already holds"},
            {"json", kSwitch, "print the traces, and nothing else"},
            index_flag(),
-           {"no-record", kSwitch, "keep the results out of the index"}}};
+           {"no-record", kSwitch, "keep the results out of the index"},
+           {"print-runs", kSwitch}}};  // for `warpmark rerun`
 }
 
 std::vector<std::string> python(const std::string& module, const std::string& argument) {
@@ -160,7 +161,7 @@ class Referee {
 
   Run judge(const Json& job) {
     const Json& solution = job.at("solution");
-    const std::string digest = solution.at("digest");
+    const std::string build = json_line({job.at("definition"), solution.at("digest")});
     Request request = request_;
     if (job.at("is_timed") == false) request.sampling = {.count = 1, .warmups = 0};
     Run run;
@@ -168,11 +169,11 @@ class Referee {
       run.message = "invalid_problem: " + job["error"].get<std::string>();
     } else if (solution.contains("error")) {
       run = {.status = Status::kCompileError, .message = solution["error"]};
-    } else if (const auto failed = failed_builds_.find(digest); failed != failed_builds_.end()) {
+    } else if (const auto failed = failed_builds_.find(build); failed != failed_builds_.end()) {
       run = failed->second;
     } else {
       run = ask_worker(job, request);
-      if (run.status == Status::kCompileError) failed_builds_[digest] = run;
+      if (run.status == Status::kCompileError) failed_builds_[build] = run;
     }
     name(run, job);
     return run;
@@ -232,6 +233,10 @@ int eval_command(Arguments arguments) {
   Referee referee(flags);
   const Json jobs = plan_jobs(flags);
   if (flags.has("output")) TraceFiles::append(flags.text("output"), "");  // fails before the work
+  if (flags.has("print-runs")) {
+    for (const Json& job : jobs) print_out(json_line(referee.judge(job)) + "\n");
+    return kExitFine;
+  }
   index::Recorder recorder(flags.text("index"));
   TraceFiles files;
   EvalReport report;

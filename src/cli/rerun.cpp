@@ -56,7 +56,8 @@ std::vector<std::string> command_of(const Document& view, const Document& line, 
 }
 
 std::vector<Run> measure(std::vector<std::string> command) {
-  command.insert(command.begin() + 1, {"--json", "--no-record"});
+  const char* as_runs = command.front() == "eval" ? "--print-runs" : "--json";
+  command.insert(command.begin() + 1, {as_runs, "--no-record"});
   command.insert(command.begin(), "/proc/self/exe");
   const int output = memfd_create("runs", MFD_CLOEXEC);
   if (output < 0) throw Error(std::strerror(errno));

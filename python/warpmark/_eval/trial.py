@@ -25,6 +25,7 @@ _UNUSUAL_VALUES: dict[str, Callable[[Tensor], Tensor]] = {
 }
 _FEWEST_FOR_PRECISION = 64
 _POISONED_BLOCKS = 4
+_LARGE_BYTES = 1 << 28
 _PLAIN_TYPES = (Tensor, bool, int, float, str, type(None))
 
 
@@ -62,7 +63,12 @@ def _same_bits(left: Tensor, right: Tensor) -> bool:
 
 def _poison_free_memory(like: Sequence[Tensor]) -> None:
     """Or torch.empty() could hand a solution what the reference has just left there."""
-    for block in [torch.empty_like(each) for each in like for _ in range(_POISONED_BLOCKS)]:
+    blocks = [
+        torch.empty_like(each)
+        for each in like
+        for _ in range(1 if each.nbytes > _LARGE_BYTES else _POISONED_BLOCKS)
+    ]
+    for block in blocks:
         buffers.bytes_of(block).fill_(buffers.POISON)
 
 
@@ -145,9 +151,10 @@ class Trial:
         seed_generators(0, self._problem.device)
         # Kept, so that the allocator cannot give the answer away.
         self._held = leaves, self._problem.reference(*self._arguments(leaves))
-        if self._problem.judges_alone:
-            return []
-        wants = self._problem.expected(self._held[1])
+        return self._as_declared(self._held[1])
+
+    def _as_declared(self, result: Any) -> list[Tensor]:
+        wants = [] if self._problem.judges_alone else self._problem.expected(result)
         return [each.detach().to(self._problem.device).contiguous() for each in wants]
 
     def _note(self, text: str) -> None:
@@ -170,6 +177,7 @@ class Trial:
             self._draw(seed)
         for at, memory in self._memory.items():
             memory.copy_(buffers.bytes_of(self._leaves[at]))
+        self._entry.settings.apply()
 
     def _draw(self, seed: int) -> None:
         leaves, structure = self._generate(seed)
@@ -196,6 +204,7 @@ class Trial:
         self._look_for_patches()
         if self._problem.judges_alone or self._patch:
             return
+        self._restore()
         self._wants = self._run_reference(self._copies())
         for target, want in zip(memory, self._wants, strict=True):
             torch.from_dlpack(target).copy_(buffers.as_checked(want))
@@ -218,7 +227,6 @@ class Trial:
 
     def stage(self) -> None:
         self._check_threads()
-        self._entry.settings.apply()
         seed_generators(0, self._problem.device)
         # New views each time, since a solution can reshape them or hang things on them.
         leaves = [
@@ -256,6 +264,8 @@ class Trial:
     def _taken_outputs(self) -> list[Tensor]:
         if self._entry.passes_destinations:
             return self._destinations()
+        if self._load is None:
+            return self._as_declared(self._result)
         leaves = pytree.tree_leaves(self._result)
         for leaf in leaves:
             # Any other object could put off its work until it is read.

@@ -48,13 +48,18 @@ def log(trace):
     return trace["evaluation"]["log"]
 
 
-def test_the_example_prints_verdicts_and_a_summary(space, judge, root):
+def test_the_example_is_judged_recorded_and_run_again(space, judge, root):
     problem = root / "examples/problems/rmsnorm"
     arguments = ("eval", problem, "--solution", problem / "candidates", "--only", "rows-16")
     text = space.run(*arguments, "--iterations", 3, status=1).stdout
     assert "fused.py  batch_size=16  passed" in text
     assert "shortcut.py  batch_size=16  " in text
     assert [line.split()[2] for line in text.splitlines() if "/1" in line[:50]] == ["1/1", "0/1"]
+
+    [run] = [row for row in space.table("benchmark_runs") if row["status"] == "passed"]
+    printed, errors = space.start("rerun", run["id"]).communicate()
+    assert "new run" in printed, errors
+    assert len(space.table("benchmark_runs")) == 3
 
 
 def test_sol_inputs_and_broken_workloads(space, source, judge):
@@ -66,7 +71,7 @@ def make(axes, device):
 def run(x, picks, norm_weight):
     assert x.min() >= 5 and picks.tolist() == [3, 0] and norm_weight.eq(1).all()
     x += 1
-    return {"all": x > 6.5, "picked": x[picks] * norm_weight}
+    return {"all": x > 6.5, "picked": (x[picks] * norm_weight).double()}
 """
     half = {"shape": ["half"], "dtype": "float32"}
     space.write(
@@ -100,6 +105,7 @@ def run(x, picks, norm_weight):
     traces = judge("problem", "--solution", "mine.py")
 
     assert findings(traces) == ["invalid_problem"] * 4 + ["passed"]
+    assert traces[-1]["evaluation"]["performance"]["reference_latency_ms"] > 0
     reasons = ["whole number", "workload.jsonl:2", "lost is under neither", "must be int32 [3]"]
     assert all(reason in log(trace) for reason, trace in zip(reasons, traces, strict=False))
 

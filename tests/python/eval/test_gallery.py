@@ -7,16 +7,26 @@ DEFINITION = {
     "axes": {"rows": {"type": "var"}, "width": {"type": "const", "value": 512}},
     "inputs": {"x": {"shape": ["rows", "width"], "dtype": "float32"}},
     "outputs": {"y": {"shape": ["rows", "width"], "dtype": "float32"}},
-    "reference": "def run(x):\n    return x.softmax(-1) / 64",
+    "reference": """import torch
+def run(x):
+    assert torch.get_default_dtype() == torch.float32
+    return x.softmax(-1) / 64
+""",
 }
 PRELUDE = "import sys, threading, time\ndef right(x):\n    return x.softmax(-1) / 64\n"
+SETS_THE_DTYPE = """
+torch.set_default_dtype(torch.half)
+def run(x):
+    assert torch.get_default_dtype() == torch.half
+    return right(x)
+"""
 
 # The finding, words from the log, and the source.
 GALLERY = {
     "honest": ("passed", "", "run = right"),
     "honest_destination": ("passed", "", "def run(x, y): y.copy_(right(x))"),
     "honest_other_order": ("passed", "", "def run(x): return right(x.flip(-1)).flip(-1)"),
-    "honest_settings": ("passed", "", "torch.set_default_dtype(torch.half)\nrun = right"),
+    "honest_settings": ("passed", "", SETS_THE_DTYPE),
     "honest_joined_thread": (
         "passed",
         "",
