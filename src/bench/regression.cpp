@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 #include "bench/statistics.hpp"
 #include "warpmark/error.hpp"

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "cli/case_flags.hpp"
@@ -199,9 +200,9 @@ PlannedCase BenchPlan::at(size_t index) const {
   PlannedCase planned{folded.place,   folded.error, folded.suite,   folded.flags,
                       folded.request, {},           folded.warnings};
   index -= line == 0 ? 0 : ends[line - 1];
-  for (auto sweep = folded.sweeps.rbegin(); sweep != folded.sweeps.rend(); ++sweep) {
-    planned.request.axes.set(sweep->axis, sweep->values[index % sweep->values.size()]);
-    index /= sweep->values.size();
+  for (const Sweep& sweep : std::views::reverse(folded.sweeps)) {
+    planned.request.axes.set(sweep.axis, sweep.values[index % sweep.values.size()]);
+    index /= sweep.values.size();
   }
   return planned;
 }

@@ -5,6 +5,7 @@
 
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "bench/kernel_compiler.hpp"
 #include "run/sha256.hpp"

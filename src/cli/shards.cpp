@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <list>
+#include <set>
 #include <sstream>
 #include <thread>
 

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "bench/checker.hpp"
 #include "core/minifloat.hpp"
 #include "support/test_backends.hpp"

@@ -128,8 +128,13 @@ __global__ __launch_bounds__(kMaxThreads, 1) void rmsnorm_kernel(const __grid_co
     Stored x[C::kHeld], residual[C::kHeld];
 #pragma unroll
     for (int i = 0; i < C::kHeld; ++i) {
-      x[i] = request(row_of(p.x), i);
       if constexpr (C::kAdds) residual[i] = request(row_of(p.residual), i);
+      // Weights are needed last, and only a load after them keeps theirs early.
+      if (C::kEarlyWeights && i == C::kHeld - 1) {
+#pragma unroll
+        for (int j = 0; j < C::kFinished; ++j) weights[j] = request(p.weight, j);
+      }
+      x[i] = request(row_of(p.x), i);
     }
     if constexpr (C::kCluster) cluster_sum->start();
 #pragma unroll
@@ -150,9 +155,6 @@ __global__ __launch_bounds__(kMaxThreads, 1) void rmsnorm_kernel(const __grid_co
   ptx::wait_for_previous_kernel();
   const bool scaled_on_device = C::kFp8 && p.device_scale != nullptr;
   const float device_scale = C::kFp8 ? ptx::load_if(scaled_on_device, p.device_scale) : 0;
-  // First, since they are needed last and nothing else would keep their loads early.
-#pragma unroll
-  for (int i = 0; i < C::kFinished && C::kEarlyWeights; ++i) weights[i] = request(p.weight, i);
 
   // Two sums that are added last, so that twins get the bits that one block would.
   float squares[2] = {};

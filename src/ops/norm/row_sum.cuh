@@ -55,12 +55,10 @@ struct ClusterSum {
   // Call it while the loads are in flight.
   __device__ void start() {
 #if __CUDA_ARCH__ >= 900
-    if (threadIdx.x == 0) {
-      filled.init(1);
-      filled.arrive_expecting(sizeof(sums));
-    }
+    if (threadIdx.x == 0) filled.init(1);
     gpu::announce_cluster_start();
     gpu::wait_for_cluster_start();
+    if (threadIdx.x == 0) filled.arrive_expecting(sizeof(sums));
 #endif
   }
 

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <set>
+
 #include "formats/run_table.hpp"
 #include "web/assets.hpp"
 #include "web/charts/charts.hpp"
