@@ -35,6 +35,12 @@ int attribute(cudaDeviceAttr which, int ordinal) {
   return value;
 }
 
+// Lines that a kernel touched with an evict-last hint, as Triton's do, outlive a sweep. Where the
+// card has no such lines the call fails, which is no loss.
+void release_pinned_lines() {
+  if (cudaCtxResetPersistingL2Cache() != cudaSuccess) cudaGetLastError();
+}
+
 // NVML starts while the CUDA context does.
 std::shared_future<std::optional<CardMonitor>> start_monitor(int ordinal) {
   std::array<char, 32> bus_id{};
@@ -153,6 +159,7 @@ class CudaDevice : public Device {
 
   std::unique_ptr<Timer> make_timer(const Protocol& protocol) override {
     TimedStream timed{stream_, [this, cache = protocol.cache, events = protocol.timer == "events"] {
+                        if (cache != "warm") release_pinned_lines();
                         if (cache == "read") launch_read_sweep(sweep_.get(), sweep_bytes_, stream_);
                         if (cache == "write") zero_sweep();
                         // Clearing L2 hides the launch from an event; with a warm cache a delay

@@ -1,6 +1,7 @@
 // What the timers count. The bounds tell one behaviour from another; they are not speed targets.
 #include <gmock/gmock.h>
 
+#include <cuda/annotated_ptr>
 #include <cuda/std/chrono>
 
 #include "support/gpu_test.hpp"
@@ -25,6 +26,11 @@ __global__ void chase(const unsigned* words, int count, unsigned* never) {
   unsigned zero = 0;
   for (int word = 0; word < count; word += 1024) zero = __ldcg(words + word + zero) == 0xFFFFFFFF;
   if (zero != 0) *never = 0;
+  // Asks L2 to keep them for the next call, which it must not get away with.
+  for (int word = 0; word < count; word += 1024) {
+    cuda::apply_access_property(words + word, sizeof(unsigned),
+                                cuda::access_property::persisting{});
+  }
 }
 
 struct SideStream {

@@ -66,6 +66,12 @@ struct AttendRow {
   WARPMARK_HOST_DEVICE static void load_row(const Tensor& tensor, int64_t outer, int64_t inner,
                                             float scale, Accumulator (&values)[kCount]) {
     const int64_t first = row_at(tensor, outer, inner) + Team::lane();
+    // On a GPU, asking for the dtype at each element makes each load wait for the one before.
+    if (tensor.dtype == DType::kBFloat16) {
+      const uint16_t* row = &element_at<uint16_t>(tensor, first);
+      for (int i = 0; i < kCount; ++i) values[i] = BFloat16::decode(row[i * Team::size()]) * scale;
+      return;
+    }
     for (int i = 0; i < kCount; ++i) values[i] = load(tensor, first + i * Team::size()) * scale;
   }
 
