@@ -2,18 +2,16 @@
 
 #include <fmt/format.h>
 #include <re2/re2.h>
-#include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <cstdlib>
-#include <fstream>
 #include <random>
 #include <thread>
 
+#include "index/machine.hpp"
 #include "index/store/schema.hpp"
 #include "run/files.hpp"
 #include "run/manifest/instant.hpp"
-#include "run/sha256.hpp"
 
 namespace warpmark::index {
 namespace {
@@ -72,9 +70,11 @@ std::string new_id() {
     std::random_device device;
     return std::uint64_t{device()} << 32 | device();
   }());
-  const auto time = static_cast<std::uint64_t>(now_milliseconds());
-  return fmt::format("{:08x}-{:04x}-7{:03x}-{:04x}-{:012x}", time >> 16, time & 0xFFFF,
-                     random() >> 52, 0x8000 | random() >> 50, random() >> 16);
+  // Ids order the runs of one instant, so within a millisecond they count up (RFC 9562, 6.2).
+  thread_local std::uint64_t tick = 0;
+  tick = std::max(tick + 1, static_cast<std::uint64_t>(now_milliseconds()) << 12);
+  return fmt::format("{:08x}-{:04x}-7{:03x}-{:04x}-{:012x}", tick >> 28, tick >> 12 & 0xFFFF,
+                     tick & 0xFFF, 0x8000 | random() >> 50, random() >> 16);
 }
 
 bool is_uuid(std::string_view text) {
@@ -83,13 +83,7 @@ bool is_uuid(std::string_view text) {
 }
 
 const std::string& machine_fingerprint() {
-  static const std::string kFingerprint = [] {
-    std::string identity;
-    std::ifstream("/etc/machine-id") >> identity;
-    std::array<char, 256> host{};
-    gethostname(host.data(), host.size() - 1);
-    return sha256_hex("warpmark " + identity + host.data()).substr(0, 12);
-  }();
+  static const std::string kFingerprint = machine_seal("").substr(0, 12);
   return kFingerprint;
 }
 

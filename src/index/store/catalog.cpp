@@ -5,6 +5,7 @@
 #include <array>
 
 #include "index/annotations.hpp"
+#include "index/machine.hpp"
 #include "index/policy/techniques.hpp"
 #include "index/search/operation_names.hpp"
 #include "index/view/lookup.hpp"
@@ -187,6 +188,19 @@ bool add_artifact(Index& index, const Document& row) {
   return added;
 }
 
+std::string seal_of_rerun(const Document& row) {
+  return machine_seal(text_at(row, "runDigest") + text_at(row, "rerunDigest"));
+}
+
+// Exports show this machine's fingerprint, so any file can claim it. Only the seal proves it.
+Document with_proven_machine(Document row) {
+  if (text_at(row, "machine").starts_with(machine_fingerprint()) &&
+      text_at(row, "seal") != seal_of_rerun(row)) {
+    put(row, "machine", "unproven");
+  }
+  return row;
+}
+
 }  // namespace
 
 void write_catalog(Index& index, Audience audience,
@@ -194,7 +208,12 @@ void write_catalog(Index& index, Audience audience,
   const Transaction snapshot(index, Transaction::kRead);
   for (const Table& table : kTables) {
     for (Cursor row = index.query(table.sql, {audience == Audience::kOwner}); row.next();) {
-      write(to_json_text(object_of({{"table", table.name}, {"row", row.object()}})) + "\n");
+      Document columns = row.object();
+      if (std::string_view(table.name) == "reruns" &&
+          text_at(columns, "machine") == machine_fingerprint()) {
+        put(columns, "seal", seal_of_rerun(columns));
+      }
+      write(to_json_text(object_of({{"table", table.name}, {"row", std::move(columns)}})) + "\n");
     }
   }
 }
@@ -204,8 +223,8 @@ std::optional<bool> add_catalog_row(Index& index, std::string_view table, const 
   if (table == "operation_aliases") return add_alias(index, row);
   if (table == "record_events") return add_record_event(index, row);
   if (table == "artifacts") return add_artifact(index, row);
-  if (table == "attestations" || table == "reports" || table == "corrections" ||
-      table == "reruns") {
+  if (table == "reruns") return restore_annotation(index, table, with_proven_machine(row));
+  if (table == "attestations" || table == "reports" || table == "corrections") {
     return restore_annotation(index, table, row);
   }
   return std::nullopt;

@@ -133,3 +133,19 @@ def test_only_measuring_commands_are_repeated(space):
     space.add(result("foreign", 1), [bench_line(command=["export", "-o", "written"])])
     for row in space.table("benchmark_runs"):
         assert "no command that repeats it" in space.refusal("rerun", row["id"], "--trust")
+
+
+@pytest.mark.parametrize(("seal", "evidence"), [({}, "verified"), ({"seal": "0"}, "reproducible")])
+def test_a_catalog_cannot_just_claim_that_this_machine_agreed(space, other_space, seal, evidence):
+    run = recorded_with(space, median_low_us=0.001, median_high_us=1e9)
+    space.run("rerun", run)
+    lines = [json.loads(line) for line in space.run("export", "-o", "-").stdout.splitlines()]
+    assert lines[-1]["table"] == "reruns"
+    lines[-1]["row"] |= seal
+    other_space.add(lines)
+    assert other_space.json("show", run)["evidence"] == evidence
+
+
+def test_runs_of_one_instant_set_records_in_the_order_given(space):
+    space.add([bench_line(f"rival{n}", 100.0 - n) for n in range(40)])
+    assert len(space.table("record_events")) == 40
