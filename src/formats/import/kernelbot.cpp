@@ -223,10 +223,10 @@ void KernelBotReader::read_submissions(const Document& page) {
     session_.attempt([&] {
       Document row = required(entry, "row");
       const auto cut = strings_of(field(entry, "truncated_cells"));
-      if (!is_true(required(
-              row, has_cases(row) || field(row, "passed").is_null() ? "run_passed" : "passed"))) {
-        return session_.pass_over("the submission did not pass");
-      }
+      const char* passed =
+          has_cases(row) || field(row, "passed").is_null() ? "run_passed" : "passed";
+      required(row, passed);
+      if (!flag_at(row, passed)) return session_.pass_over("the submission did not pass");
       if (std::find(cut.begin(), cut.end(), "code") != cut.end()) put(row, "code", nullptr);
       if (!session_.options.top) return add_submission(row);
       waiting_[board_of(row) + "\n" + text_at(row, "runner")].push_back(std::move(row));

@@ -52,8 +52,8 @@ Manifest protocol_of(const std::string& stack) {
 }
 
 bool counts(const Document& submission) {
-  return text_at(submission, "status") == "COMPLETED" && is_true(field(submission, "is_correct")) &&
-         !is_true(field(submission, "is_disqualified"));
+  return uppercased(trimmed(required_text(submission, "status"))) == "COMPLETED" &&
+         flag_at(submission, "is_correct") && !flag_at(submission, "is_disqualified");
 }
 
 }  // namespace
@@ -74,14 +74,18 @@ void SolLeaderboardReader::read_kernel(const Document& data) {
                {{"externalId",
                  uuid.empty() ? short_digest(digest_of_json(field(workload, "axes")), 12) : uuid},
                 {"axes", workload_axes(workload)}}));
-    if (const auto bound = number_at(workload, "sol_ms")) {
-      double& smallest = light_speed_ms_.try_emplace(name, *bound).first->second;
-      smallest = std::min(smallest, *bound);
+    if (const Document& given = field(workload, "sol_ms"); !given.is_null()) {
+      const double bound = number_in(given, "sol_ms");
+      double& smallest = light_speed_ms_.try_emplace(name, bound).first->second;
+      smallest = std::min(smallest, bound);
     }
   }
+  // The label keeps the bound for submissions that come in a later import.
+  Document metadata = metadata_of(operation.name() + "-suite", name + " · leaderboard suite");
+  if (const auto bound = light_speed_ms_.find(name); bound != light_speed_ms_.end())
+    put(metadata, "labels", object_of({{"sol_ms", fmt::format("{}", bound->second)}}));
   session_.add(
-      {ManifestKind::kSuite,
-       metadata_of(operation.name() + "-suite", name + " · leaderboard suite"),
+      {ManifestKind::kSuite, std::move(metadata),
        object_of({{"operationSpecDigest", operation.digest()},
                   {"cases", std::move(cases)},
                   {"correctness", object_of({{"comparator", kDefinitionComparator},
@@ -89,14 +93,34 @@ void SolLeaderboardReader::read_kernel(const Document& data) {
                   {"aggregation", object_of({{"metric", "latency"}, {"statistic", "mean"}})}})});
 }
 
+std::optional<Manifest> SolLeaderboardReader::suite_of(const std::string& kernel) const {
+  const auto operation = session_.sink.find_operation(kernel);
+  if (!operation) return std::nullopt;
+  return session_.sink.find_in_operation(ManifestKind::kSuite, operation->digest(), "");
+}
+
+std::optional<double> SolLeaderboardReader::light_speed_of(const std::string& kernel) {
+  if (const auto bound = light_speed_ms_.find(kernel); bound != light_speed_ms_.end())
+    return bound->second;
+  const auto suite = suite_of(kernel);
+  if (!suite) return std::nullopt;
+  if (const Document& label = field(suite->document(), "metadata.labels.sol_ms"); !label.is_null())
+    return light_speed_ms_[kernel] = number_in(label, "the label sol_ms");
+  session_.report.warnings.insert(
+      fmt::format("the submissions to {:.200} were not checked against the hardware's bound: "
+                  "import its /api/kernels/<id> reply with them",
+                  kernel));
+  return std::nullopt;
+}
+
 void SolLeaderboardReader::read_submissions(const Document& data) {
   std::vector<const Document*> entries;
   for (const Document& submission : items_of(field(data, "submissions"))) {
-    if (counts(submission)) {
+    session_.attempt([&] {
+      if (!counts(submission))
+        return session_.pass_over("the submission is unfinished, incorrect or disqualified");
       entries.push_back(&submission);
-    } else {
-      session_.pass_over("the submission is unfinished, incorrect or disqualified");
-    }
+    });
   }
   std::sort(entries.begin(), entries.end(), [](const Document* a, const Document* b) {
     return std::pair(number_at(*b, "sol_score"), a) < std::pair(number_at(*a, "sol_score"), b);
@@ -104,9 +128,9 @@ void SolLeaderboardReader::read_submissions(const Document& data) {
   std::map<std::string, std::int64_t> taken;
   for (const Document* submission : entries) {
     const std::string& kernel = text_at(*submission, "kernel_name");
-    const auto bound = light_speed_ms_.find(kernel);
+    const auto bound = light_speed_of(kernel);
     const auto latency = number_at(*submission, "latency_ms");
-    if (bound != light_speed_ms_.end() && latency && *latency < bound->second) {
+    if (bound && latency && *latency < *bound) {
       session_.pass_over("the submission is faster than the hardware's bound, so it needs review");
     } else if (session_.options.top && ++taken[kernel] > *session_.options.top) {
       session_.pass_over("not among the leaders that --top keeps");
@@ -119,8 +143,7 @@ void SolLeaderboardReader::read_submissions(const Document& data) {
 void SolLeaderboardReader::read_submission(const Document& submission) {
   const std::string& kernel = required_text(submission, "kernel_name");
   const auto operation = session_.sink.find_operation(kernel);
-  const auto suite = session_.sink.find_in_operation(ManifestKind::kSuite,
-                                                     operation ? operation->digest() : "", "");
+  const auto suite = suite_of(kernel);
   if (!operation || !suite)
     throw InputError(fmt::format(
         "the kernel \"{:.200}\" is unknown: import its /api/kernels/<id> reply too", kernel));
@@ -139,7 +162,7 @@ void SolLeaderboardReader::read_submission(const Document& submission) {
   Document metrics;
   for (const char* key :
        {"sol_score", "latency_ms", "avg_speedup", "fast_1_count", "fast_1_total"}) {
-    if (const auto value = number_at(submission, key)) put(metrics, key, *value);
+    if (!field(submission, key).is_null()) put(metrics, key, required_number(submission, key));
   }
   const std::int64_t latency = whole_nanoseconds(required_number(submission, "latency_ms") * 1e6);
   session_.add(

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ class SolLeaderboardReader {
 
  private:
   void read_submission(const Document& submission);
+  [[nodiscard]] std::optional<Manifest> suite_of(const std::string& kernel) const;
+  std::optional<double> light_speed_of(const std::string& kernel);
 
   Session& session_;
   std::map<std::string, std::vector<std::string>> tags_;

@@ -110,6 +110,12 @@ double number_in(const Document& value, std::string_view what) {
                                      to_plain_text(value)));
 }
 
+bool flag_at(const Document& item, std::string_view key) {
+  const Document& value = field(item, key);
+  if (value.is_null() || value.is_boolean()) return is_true(value);
+  throw InputError(fmt::format("{} must be true or false, not {:.40}", key, to_json_text(value)));
+}
+
 std::int64_t whole_nanoseconds(double nanoseconds) {
   const auto whole = integer_of(std::round(nanoseconds));
   if (!whole || *whole <= 0)

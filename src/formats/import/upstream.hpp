@@ -23,6 +23,8 @@ std::string add_author(Session& session, std::string_view slug, std::string_view
 
 // These take a number, or text that is one, and throw InputError for anything else.
 double number_in(const Document& value, std::string_view what);
+// False if absent. Throws an InputError for anything but true or false.
+bool flag_at(const Document& item, std::string_view key);
 std::int64_t whole_nanoseconds(double nanoseconds);
 
 }  // namespace warpmark::formats

@@ -187,6 +187,22 @@ def test_sol_leaderboard(space):
     assert view["headroom"]["bytes"] == pytest.approx(((512 + 128) * (1024 + 128)) ** 0.5)
 
 
+def test_the_bound_holds_for_submissions_imported_later(space):
+    write_leaderboard(space)
+    space.json("import", "api/b.json", "api/c.json")
+    space.json("import", "api/a.json")
+    assert sorted(run["primary"]["value"] for run in runs(space)) == [3000, 4000]
+
+
+@pytest.mark.parametrize("flag", ["1", '"true"'])
+def test_a_disqualification_in_another_spelling_is_not_ranked(space, flag):
+    write_leaderboard(space)
+    text = (space.folder / "api/a.json").read_text()
+    space.write("api/a.json", text.replace('disqualified": true', f'disqualified": {flag}'))
+    assert "is_disqualified must be true or false" in space.run("import", "api", status=1).stdout
+    assert sorted(run["primary"]["value"] for run in runs(space)) == [3000, 4000]
+
+
 def test_top_keeps_only_the_leaders(space):
     write_leaderboard(space)
     space.json("import", "api", "--top", "1")
