@@ -20,11 +20,20 @@ bool bind_axis(AxisValues& bound, const Document& axes, const std::string& name,
   return text_at(axis, "role") == "derived" || integer_of(field(axis, "value")) == value;
 }
 
-enum Fit : std::uint8_t { kCannot, kCouldBe, kSameCase, kSameCard, kMeasuredAsAsked };
+enum Fit : std::uint8_t {
+  kCannot,
+  kCouldBe,
+  kCouldBeOnCard,
+  kSameCase,
+  kSameCard,
+  kMeasuredAsAsked
+};
 
 Fit fit_of(Index& index, const Query& query, std::int64_t operation, const std::string& slug,
            bool could_be_would_count) {
   const bool asks_case = !query.shape.empty() || !query.axes.empty();
+  const bool asks_card = !query.gpu.empty() || !query.architecture.empty();
+  bool measured_on_card = false;
   Fit fit = kCannot;
   Cursor row = index.query(
       R"(
@@ -34,19 +43,18 @@ Fit fit_of(Index& index, const Query& query, std::int64_t operation, const std::
       {operation});
   while (fit != kMeasuredAsAsked && row.next()) {
     const std::string facets = row.text(0);
-    if (!is_requested_case(query, facets)) continue;
     const bool same_card = names_hardware(query.gpu, row.text(1)) &&
                            (query.architecture.empty() || query.architecture == row.text(2));
+    measured_on_card |= asks_card && same_card;
+    if (!is_requested_case(query, facets)) continue;
     fit = std::max(fit, !same_card                                         ? kSameCase
                         : workload_mismatches(query, facets, slug).empty() ? kMeasuredAsAsked
                                                                            : kSameCard);
   }
-  const bool worth_asking = fit == kCannot && could_be_would_count;
-  return worth_asking &&
-                 (!asks_case ||
-                  requested_axes(query, field(operation_manifest(index, operation), "spec")))
-             ? kCouldBe
-             : fit;
+  if (fit != kCannot || !could_be_would_count) return fit;
+  if (asks_case && !requested_axes(query, field(operation_manifest(index, operation), "spec")))
+    return kCannot;
+  return measured_on_card ? kCouldBeOnCard : kCouldBe;
 }
 
 }  // namespace
@@ -96,7 +104,7 @@ OperationChoice choose_operation(Index& index, const Query& query) {
       return std::tie(fit, runs) >= std::tie(best_fit, best_runs);
     };
     const Fit fit = would_count(kMeasuredAsAsked)
-                        ? fit_of(index, query, key, contender.text(1), would_count(kCouldBe))
+                        ? fit_of(index, query, key, contender.text(1), would_count(kCouldBeOnCard))
                         : kCannot;
     by_fit.emplace(fit, key);
     if (std::tie(fit, runs) > std::tie(best_fit, best_runs)) {

@@ -137,3 +137,14 @@ def test_names_cannot_drive_the_terminal(space):
     space.add(documents)
     for command in (["search", "softmax"], ["show", "escape"], ["records"]):
         assert "red [31m line" in space.run(*command).stdout
+
+
+def test_an_unmeasured_case_goes_to_the_operation_measured_on_that_card(space):
+    busy, quiet = operation("gelu-a", family="gelu"), operation("gelu-b", family="gelu")
+    space.add(
+        result("one", 1, op=busy, gpu="NVIDIA H100"),
+        result("two", 2, op=busy, gpu="NVIDIA H100"),
+        result("three", 3, op=quiet),
+    )
+    assert space.json("search", "gelu B200 rows=7")["operation"]["slug"] == "gelu-b"
+    assert space.json("search", "gelu rows=7")["operation"]["slug"] == "gelu-a"
