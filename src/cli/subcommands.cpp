@@ -20,6 +20,8 @@
   SUBCOMMAND(show, "show a run, an implementation or an operation") \
   SUBCOMMAND(records, "list the best result of each comparison group") \
   SUBCOMMAND(rerun, "measure a recorded run again") \
+  SUBCOMMAND(attest, "leave a note on a run") \
+  SUBCOMMAND(retract, "take a run out of the ranks") \
   SUBCOMMAND(serve, "browse the index as a web site, with a JSON API") \
   SUBCOMMAND(token, "create or revoke a token for writing through the site") \
   SUBCOMMAND(import, "add results to the index") \
