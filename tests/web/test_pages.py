@@ -184,6 +184,14 @@ def test_charts_put_points_where_their_values_are(site):
     assert "Measured: 0.000819 TFLOP/s, 0.87 GB/s" in page.texts["headroom"]
 
 
+def test_samples_that_barely_differ_get_visible_bars_and_distinct_ticks(space, serve):
+    space.add([bench_line(median_us=848.0, samples_us=[847.5 + i * 0.032 for i in range(21)])])
+    site = serve()
+    page = site.page(f"/runs/{site.run_id('warpmark')}")
+    assert min(percent(bar, "width") for bar in page.all("rect", "samples")) > 2
+    assert "846.0 µs847.0 µs848.0 µs849.0 µs" in page.texts["samples"]
+
+
 def test_charts_take_extreme_values(space, serve):
     extremes = ([5.0] * 9, [0.001, 1e9], [0, 0], [-1, 2], [1e300, 1])
     space.add(

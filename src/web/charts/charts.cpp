@@ -77,7 +77,6 @@ std::string history_chart(std::span<const Point> records, const std::string& mea
 }
 
 std::string samples_chart(std::vector<double> samples_ns) {
-  constexpr double kMaxBins = 40;
   const std::size_t count = samples_ns.size();
   if (count < 2) return "";
   std::sort(samples_ns.begin(), samples_ns.end());
@@ -85,9 +84,13 @@ std::string samples_chart(std::vector<double> samples_ns) {
   const double low = samples_ns.front();
   // A few stragglers would squeeze all the rest into one bar.
   const double high = samples_ns[count - 1 - count / 50];
+  // Wide enough that the ticks differ in the three digits that are shown.
+  const double span =
+      std::max(high - low, 5 * std::pow(10, std::floor(std::log10(std::max(median, 100.0))) - 2));
+  const double most_bins = std::clamp(3 * std::sqrt(static_cast<double>(count)), 12.0, 40.0);
   // Bins are whole steps of the timer, or some would be empty for no reason.
   const double step = resolution_of(samples_ns);
-  const double width = step * std::max(1.0, std::ceil((high - low) / kMaxBins / step));
+  const double width = step * std::ceil(span / most_bins / step);
   std::vector<int> bins(static_cast<std::size_t>((high - low) / width) + 1);
   std::size_t beyond = 0;
   for (const double sample : samples_ns) {
@@ -101,8 +104,7 @@ std::string samples_chart(std::vector<double> samples_ns) {
 
   const double start = low - step / 2;
   const double end = start + width * static_cast<double>(bins.size());
-  // Wide enough that the ticks' labels differ.
-  const double margin = std::max(width, (median / 20 - (end - start)) / 2);
+  const double margin = std::max(width, (span - (end - start)) / 2);
   const Scale heights = Scale::from_zero(*std::max_element(bins.begin(), bins.end()) * 1.15);
   Plot plot({Scale::linear(std::max(0.0, start - margin), end + margin),
              beyond == 0 ? "time"
