@@ -192,6 +192,12 @@ def test_samples_that_barely_differ_get_visible_bars_and_distinct_ticks(space, s
     assert "846.0 µs847.0 µs848.0 µs849.0 µs" in page.texts["samples"]
 
 
+def test_runs_measured_together_make_no_history(space, serve):
+    space.add([bench_line(f"b{i}", 20.0 - i) for i in range(12)])
+    page = serve().page("/operations/rmsnorm")
+    assert "ranking" in page.texts and "history" not in page.texts
+
+
 def test_charts_take_extreme_values(space, serve):
     extremes = ([5.0] * 9, [0.001, 1e9], [0, 0], [-1, 2], [1e300, 1])
     space.add(

@@ -53,7 +53,8 @@ std::string sweep_chart(std::span<const Series> series, const std::string& axis,
 
 std::string history_chart(std::span<const Point> records, const std::string& measure,
                           const Format& format) {
-  if (records.size() < 2) return "";
+  // The backends of one case are measured together, which is no history.
+  if (records.empty() || records.front().x == records.back().x) return "";
   const bool is_brief = records.back().x - records.front().x < 2 * kMillisecondsPerDay;
   const auto day = [](double time) {
     return format_instant(static_cast<std::int64_t>(time)).substr(0, 10);

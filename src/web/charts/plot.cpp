@@ -71,7 +71,6 @@ Scale Scale::from_zero(double high) {
 }
 
 Scale Scale::between(double low, double high) {
-  if (low == high) return {low - 1, high + 1, false, {low}};
   return {low, high, false, {low, (low + high) / 2, high}};
 }
 

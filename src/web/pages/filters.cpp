@@ -90,6 +90,8 @@ const std::map<std::string_view, Filter> kFilters = {
     // Conditions.
     {"is", WARPMARK_FILTER(to_plain_text(value) == argument)},
     {"any", WARPMARK_FILTER(value.is_number() ? value.get<double>() > 0 : !value.empty())},
+    {"below",
+     WARPMARK_FILTER(value.is_number() && value.get<double>() < std::stod(std::string(argument)))},
     {"several", WARPMARK_FILTER(value.size() > 1)},
     // Figures.
     {"measurement", of_value<index::format_measurement>},
