@@ -23,7 +23,7 @@ _UNUSUAL_VALUES: dict[str, Callable[[Tensor], Tensor]] = {
     "halved and shifted by -0.5": lambda values: values * 0.5 - 0.5,
     "divided by 64": lambda values: values / 64,
 }
-_FEWEST_FOR_PRECISION = 64
+_FEWEST_FOR_PRECISION = 16  # different values; a saturated output is round in any precision
 _POISONED_BLOCKS = 4
 _LARGE_BYTES = 1 << 28
 _PLAIN_TYPES = (Tensor, bool, int, float, str, type(None))
@@ -316,9 +316,9 @@ class Trial:
             elif (
                 self._is_float32
                 and want.dtype == torch.float32
-                and want.numel() >= _FEWEST_FOR_PRECISION
                 and _fits_16_bits(got)
                 and not _fits_16_bits(want)
+                and got.unique().numel() >= _FEWEST_FOR_PRECISION
             ):
                 self._low_precision = f"every value of {name} fits 16 bits, in a float32 problem"
 

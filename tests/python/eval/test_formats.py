@@ -279,6 +279,7 @@ def test_gpu_mode(space, source, judge):
     ("change", "flags", "reason"),
     [
         ({"reference": None}, (), "'reference' must be given"),
+        ({"extra": float("inf")}, (), "Infinity is not a finite number"),
         ({"axes": {}}, (), "unknown axis 'n'"),
         ({}, ("--atol", "lots"), "--atol cannot be lots"),
         ({}, ("--only", "n9"), "nothing to judge"),
