@@ -15,6 +15,7 @@ import tomllib
 ROOT = Path(__file__).resolve().parents[1]
 CARD = "h100"
 OURS = "warpmark"
+SIZES = ("batch_size", "num_kv_indices")
 
 Run = dict[str, Any]
 Groups = dict[tuple[str, str], list[Run]]
@@ -114,19 +115,21 @@ def timer_table(yardsticks: Sequence[Run]) -> str:
 
 
 def case_label(run: Run, runs: Sequence[Run]) -> str:
+    """The sizes, and the options in which the case differs from most of its suite."""
     parts = []
     for name, value in run["axes"].items():
-        if any(other["axes"].get(name) != value for other in runs):
-            is_list = isinstance(value, list)
-            parts.append(
-                f"{name}: {len(value)}, {sum(value)} in all" if is_list else f"{name}={value}"
-            )
-    return "; ".join(parts)
+        if isinstance(value, list):
+            parts.append(f"{len(value)} `{name}` that sum to {sum(value)}")
+        elif name in SIZES or 2 * sum(other["axes"].get(name) == value for other in runs) <= len(
+            runs
+        ):
+            parts.append(f"`{name}` {value}")
+    return ", ".join(parts)
 
 
 def case_tables(suites: Groups, names: Sequence[str]) -> str:
     sections = []
-    for (suite, _), runs in suites.items():
+    for (suite, routine), runs in suites.items():
         if suite in names:
             rows = (
                 [
@@ -139,7 +142,8 @@ def case_tables(suites: Groups, names: Sequence[str]) -> str:
                 for run in runs
             )
             sections.append(
-                f"### `{suite}`\n\n" + table(["Case", "µs", "TB/s", "TFLOP/s", "Roofline"], rows)
+                f"### `{suite}`: `{routine}`\n\n"
+                + table(["Case", "µs", "TB/s", "TFLOP/s", "Roofline"], rows)
             )
     return "\n\n".join(sections)
 
@@ -186,7 +190,9 @@ def side_by_side(peers: Sequence[Run]) -> str:
                 cases.append({})
             cases[-1][run["backend"]] = run
         ours = [case[OURS] for case in cases]
-        for name in dict.fromkeys(run["backend"] for run in runs if run["backend"] != OURS):
+        for name in dict.fromkeys(
+            run["backend"] for run in runs if run["backend"] != OURS and run["status"] != "skipped"
+        ):
             timed = [case for case in cases if case[name]["status"] == "passed"]
             row = [suite_name(suite, routine), name, "", f"{len(timed)} of {len(cases)}"]
             if timed:
