@@ -15,7 +15,7 @@ import tomllib
 ROOT = Path(__file__).resolve().parents[1]
 CARD = "h100"
 OURS = "warpmark"
-SIZES = ("batch_size", "num_kv_indices")
+SIZES = ("batch_size", "num_kv_indices", "seq_len")
 
 Run = dict[str, Any]
 Groups = dict[tuple[str, str], list[Run]]

@@ -79,7 +79,7 @@ std::string new_id() {
 
 bool is_uuid(std::string_view text) {
   static const RE2 kUuid("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}");
-  return RE2::FullMatch(text, kUuid);
+  return RE2::FullMatch({text.data(), text.size()}, kUuid);
 }
 
 const std::string& machine_fingerprint() {

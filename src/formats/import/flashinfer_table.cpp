@@ -68,7 +68,7 @@ std::vector<std::string> for_each_flashinfer_row(std::string_view text, const Ro
   std::vector<std::string> header;
   std::string after;
   std::string before;
-  if (!RE2::PartialMatch(text, kSeparator, &after, &before)) return header;
+  if (!RE2::PartialMatch({text.data(), text.size()}, kSeparator, &after, &before)) return header;
 
   const auto is_time_column = [](const std::string& cell) {
     return cell.size() < 16 && folded(cell) == "mediantime";

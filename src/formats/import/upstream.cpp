@@ -79,7 +79,8 @@ Document mirror_source(Session& session, std::string_view file_name, const std::
                        const Document& license) {
   static const RE2 kCpp(R"((?i)\.(cuh?|[ch](pp|xx)?|cc|hip|ptx)$)");
   if (content.empty()) return nullptr;
-  const char* media_type = RE2::PartialMatch(file_name, kCpp) ? "text/x-c++" : "text/plain";
+  const char* media_type =
+      RE2::PartialMatch({file_name.data(), file_name.size()}, kCpp) ? "text/x-c++" : "text/plain";
   if (file_name.ends_with(".py")) media_type = "text/x-python";
   return object_of({{"contentDigest",
                      field(session.add_artifact("source", media_type, content, license), "digest")},

@@ -30,8 +30,8 @@ std::int64_t parse_instant(std::string_view text) {
     kEnd
   };
   std::array<re2::StringPiece, kEnd> groups;
-  const bool matched =
-      kInstant.Match(text, 0, text.size(), RE2::ANCHOR_BOTH, groups.data(), groups.size());
+  const bool matched = kInstant.Match({text.data(), text.size()}, 0, text.size(), RE2::ANCHOR_BOTH,
+                                      groups.data(), groups.size());
   const auto part = [&](Group group) {
     return groups[group].empty() ? 0 : std::stoi(std::string(groups[group]));
   };

@@ -71,7 +71,7 @@ std::string spaced_words(std::string_view text) {
 
 bool is_utf8_text(std::string_view text) {
   static const RE2 kText(R"([^\x00]*)");
-  return RE2::FullMatch(text, kText);
+  return RE2::FullMatch({text.data(), text.size()}, kText);
 }
 
 std::string folded(std::string_view text) {
