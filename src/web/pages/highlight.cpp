@@ -86,8 +86,8 @@ std::string highlighted(std::string_view source, std::string_view language) {
   std::size_t written = 0;
   re2::StringPiece match;
   for (std::size_t next = 0;
-       grammar != nullptr &&
-       grammar->token.Match(source, next, source.size(), RE2::UNANCHORED, &match, 1);) {
+       grammar != nullptr && grammar->token.Match({source.data(), source.size()}, next,
+                                                  source.size(), RE2::UNANCHORED, &match, 1);) {
     const auto start = static_cast<std::size_t>(match.data() - source.data());
     next = start + match.size();
     const std::string_view token = source.substr(start, match.size());
