@@ -20,7 +20,8 @@ def test_importing_loads_nothing_heavy():
 
 def test_the_calls_need_no_library_of_the_index_or_the_site():
     library = f"{warpmark.__path__[0]}/libwarpmark_binding.so"
-    needed = subprocess.check_output(["ldd", library], text=True)
+    # Its own needs: OpenSSL may bring in zstd.
+    needed = subprocess.check_output(["readelf", "--dynamic", library], text=True)
     assert "libwarpmark_kernels" in needed
     assert not [name for name in ("sqlite", "re2", "yaml", "httplib", "zstd") if name in needed]
 
