@@ -30,6 +30,7 @@ function(warpmark_add_sources target)
         set(options -fmad=false -Xcompiler=${OpenMP_CXX_FLAGS} ${any_gpu})
       else()
         set_source_files_properties(${source} PROPERTIES LANGUAGE CXX SKIP_PRECOMPILE_HEADERS ON)
+        set(options -O3)  # lifts tests of the dtype out of loops, which halves the time
       endif()
     elseif(name MATCHES "\\.cu$|^cuda_" AND NOT WARPMARK_CUDA)
       continue()
