@@ -80,7 +80,7 @@ def headline(suites: Groups, targets: Sequence[dict[str, Any]]) -> str:
         "Cases",
         "Ours",
         "Roofline",
-        "Best peer",
+        "Recorded peer",
         "Speed-up",
         "Bar / goal",
         "Reached",

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -14,9 +14,15 @@ _ESTIMATE_CALLS = 5
 _CALLS_BEFORE_CAPTURE = 3
 
 
+@cache
+def _capture_stream(device: int) -> torch.cuda.Stream:
+    """One for each device, since every stream that a call runs on keeps a workspace."""
+    return torch.cuda.Stream(device)
+
+
 def capture(call: Callable[[], object], repeats: int = 1) -> tuple[torch.cuda.CUDAGraph, object]:
     """The graph, and the result that its replays overwrite."""
-    stream = torch.cuda.Stream()
+    stream = _capture_stream(torch.cuda.current_device())
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):  # libraries set themselves up on a stream's first use
         for _ in range(_CALLS_BEFORE_CAPTURE):

@@ -164,6 +164,22 @@ def test_merging_two_halves_gives_the_whole(device):
         assert_close(s, lse / math.log(2))
 
 
+def test_a_run_that_contradicts_its_plan_raises(device):
+    model = Model(device, 2)
+    wrapper = flashinfer.mla.BatchMLAPagedAttentionWrapper(model.workspace)
+    keys = offsets([5]), model.slots(5), ints([5])
+    wrapper.plan(offsets([2]), *keys, *shapes(False), lse_mode="basee")
+    with pytest.raises(ValueError, match="contradicts lse_mode=basee"):
+        wrapper.run(*model.tensors(), return_lse=True)
+    with pytest.raises(TypeError, match="ckv_scale is required"):
+        wrapper.run(query=model.query, kv_cache=model.cache.to(torch.float8_e4m3fn))
+    wrapper.plan(offsets([900]), *keys, *shapes(False))
+    with pytest.raises(ValueError, match="q_nope has 2 tokens, and the plan 900"):
+        wrapper.run(*model.tensors())
+    with pytest.raises(NotImplementedError, match="FP8 as q_data_type"):
+        wrapper.plan(offsets([2]), *keys, *shapes(False)[:-2], *[torch.float8_e4m3fn] * 2)
+
+
 def test_what_would_change_the_result_raises(device):
     model = Model(device, 1)
     wrapper = model.graph_wrapper(1)

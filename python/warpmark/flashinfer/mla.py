@@ -37,7 +37,7 @@ _LACKING_IN_RUN = dict.fromkeys(
     ]
 )
 # These only announce what run() will be given.
-_HINTS_IN_PLAN = {"query_layout", "kv_cache_layout", "lse_mode", "scale_mode", "max_q_len"}
+_HINTS_IN_PLAN = {"query_layout", "kv_cache_layout", "scale_mode", "max_q_len"}
 
 
 def _refuse(options: dict[str, object], lacking: dict[str, Any]) -> None:
@@ -86,6 +86,7 @@ class _Lengths:
         self._device = device
         self._fixed = fixed  # graphs hold the addresses
         self._joined: Tensor | None = None
+        self.tokens = 0  # as far as the host knows
 
     def keep(self, qo_indptr: Tensor, kv_indptr: Tensor, kv_len_arr: Tensor) -> None:
         requests = kv_len_arr.numel()
@@ -99,7 +100,10 @@ class _Lengths:
             joined = torch.empty(sum(lengths), dtype=torch.int32, device="cpu", pin_memory=True)
             torch.cat([*parts.values()], out=joined)
         else:
-            joined = torch.cat([part.to(self._device) for part in parts.values()])
+            # A blocking copy would wait for the stream, and the caller may reuse a pinned buffer.
+            own = [part.clone() if part.is_cpu else part for part in parts.values()]
+            joined = torch.cat([part.to(self._device, non_blocking=True) for part in own])
+        self.tokens = int(qo_indptr[-1]) if qo_indptr.is_cpu else 0
         if self._joined is None or not self._fixed:
             self._joined = joined.to(self._device, non_blocking=True)
             self.qo_indptr, self.kv_indptr, self.kv_lens = self._joined.split(lengths)
@@ -136,6 +140,7 @@ class BatchMLAPagedAttentionWrapper:
         self.device = float_workspace_buffer.device
         self._use_cuda_graph = use_cuda_graph
         self._planned = False
+        self._lse_mode = "none"
         # SGLang's fast plans use the attributes below, by FlashInfer's names.
         self._cached_module = _Lengths(self.device, fixed=use_cuda_graph)
         self._float_workspace_buffer = float_workspace_buffer
@@ -164,6 +169,7 @@ class BatchMLAPagedAttentionWrapper:
         metadata: MLAPlanMetadata | None = None,
         output_dtype: torch.dtype | None = None,
         enable_pdl: bool | None = None,
+        lse_mode: str = "none",
         **options: object,
     ) -> None:
         """Sets the batch for the runs that follow. Its tensors may be on the CPU."""
@@ -172,6 +178,8 @@ class BatchMLAPagedAttentionWrapper:
         _require(page_size=page_size, causal=causal, sm_scale=sm_scale)
         if (head_dim_ckv, head_dim_kpe) != (_LATENT_WIDTH, _ROPE_WIDTH):
             raise NotImplementedError("warpmark supports head_dim_ckv=512 with head_dim_kpe=64")
+        if q_data_type is not None and q_data_type.itemsize == 1:
+            raise NotImplementedError("warpmark does not support FP8 as q_data_type")
         if output_dtype not in (None, q_data_type):
             raise NotImplementedError("warpmark supports only q_data_type as output_dtype")
         if metadata is None:
@@ -189,6 +197,7 @@ class BatchMLAPagedAttentionWrapper:
         self._causal = bool(causal)
         self._sm_scale = sm_scale
         self._enable_pdl = enable_pdl is not False
+        self._lse_mode = lse_mode
         self._planned = True
 
     def _keep_indices(self, kv_indices: Tensor) -> None:
@@ -239,7 +248,13 @@ class BatchMLAPagedAttentionWrapper:
             )
         if ckv_cache.ndim == 3 and ckv_cache.shape[1] != self._page_size:
             raise ValueError(f"ckv_cache must have the planned page_size, {self._page_size}")
+        if ckv_cache.dtype == torch.float8_e4m3fn:
+            _require(ckv_scale=ckv_scale, kpe_scale=kpe_scale)
+        if return_lse and self._lse_mode == ("base2" if return_lse_base_on_e else "basee"):
+            raise ValueError(f"return_lse_base_on_e contradicts lse_mode={self._lse_mode}")
         lengths = self._cached_module
+        if not torch.compiler.is_compiling() and lengths.tokens > q_nope.shape[0]:
+            raise ValueError(f"q_nope has {len(q_nope)} tokens, and the plan {lengths.tokens}")
         out, lse = _calls.mla_prefill(
             q_nope,
             q_pe,
